@@ -1,0 +1,1 @@
+"""Unfoldings, mode products, and CP and Tucker values, in any array namespace."""

@@ -1,0 +1,1 @@
+"""From a cluster profile to a Dask client."""

@@ -1,0 +1,1 @@
+"""Job files, stages, Prefect flows and reports."""

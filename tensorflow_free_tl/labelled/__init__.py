@@ -1,0 +1,1 @@
+"""xarray in and out: alignment and coordinates."""

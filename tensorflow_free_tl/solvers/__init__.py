@@ -1,0 +1,1 @@
+"""Losses, penalties, the CP loop, range finding and HOOI."""

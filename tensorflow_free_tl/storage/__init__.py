@@ -1,0 +1,1 @@
+"""Stores, saved models and readers of users' files."""
