@@ -1,0 +1,47 @@
+"""The base of everything that a job file or a command's flags can set.
+
+Nothing heavy is imported here, so that settings are checked before any work starts.
+"""
+
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import BaseModel, ConfigDict, PositiveInt
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+class Settings(BaseModel):
+    """Validated settings that cannot change, and that refuse keys they do not know."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class ComputeSettings(Settings):
+    """Where the work runs.
+
+    Parameters
+    ----------
+    cluster
+        "local", a scheduler address or a profile file. By default no cluster is started.
+    workers
+        Number of worker processes. Starts a local cluster unless one is named.
+    memory_limit
+        Memory for each worker, such as 2GB.
+    device
+        Where the heavy kernels run.
+    """
+
+    cluster: str | None = None
+    workers: PositiveInt | None = None
+    memory_limit: str | None = None
+    device: Literal["cpu", "cuda"] = "cpu"
+
+    def connect(self) -> "AbstractContextManager[Client | None]":
+        """Return a context that holds the cluster's client, or None if none is asked for."""
+        from tensorflow_free_tl.cluster.connect import connect
+
+        return connect(
+            self.cluster, workers=self.workers, memory_limit=self.memory_limit, device=self.device
+        )
