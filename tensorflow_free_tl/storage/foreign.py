@@ -1,0 +1,76 @@
+"""Zarr stores and NetCDF files that other programs wrote."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from typing import Any
+
+import xarray as xr
+
+from .chunks import CHUNK_BYTES, rows_per_chunk
+from .locations import Folder, PathLike, locate, locate_file, read_bytes, redact
+from .outputs import PENDING
+from .remote import Bucket
+
+
+def open_foreign(path: PathLike) -> xr.Dataset:
+    """Open a Zarr group or a NetCDF file lazily, under Dask names that no earlier opening has."""
+    location, name = locate(path), redact(path)
+    is_file = location.stamp() is not None
+    if not is_file:
+        _check_is_zarr(location.names(), name, isinstance(location, Folder) and location.root)
+    try:
+        dataset = _open_netcdf(path) if is_file else _open_zarr(path)
+    except PermissionError:
+        raise
+    except (OSError, ValueError, KeyError) as error:
+        kind = "NetCDF file" if is_file else "Zarr group with named dimensions"
+        reason = str(error).replace(os.fspath(path), name)
+        raise ValueError(f"{name} is not a readable {kind}: {reason}") from None
+    for key, array in dataset.data_vars.items():
+        variable = array.variable
+        if variable.ndim and variable.size:
+            dataset[key] = variable.chunk(_chunks(variable), name=f"read-{uuid.uuid4().hex}")
+    return dataset
+
+
+def _check_is_zarr(names: list[str], name: str, folder: Any) -> None:
+    if {"zarr.json", ".zgroup", ".zmetadata"} & set(names):
+        return
+    if PENDING in names:
+        raise FileNotFoundError(f"{name} holds only a write that never finished; write it again.")
+    if names or (folder and folder.exists()):
+        raise ValueError(f"{name} is a folder, but not a Zarr store: it has no zarr.json.")
+    raise FileNotFoundError(f"{name} does not exist.")
+
+
+def _open_netcdf(path: PathLike) -> xr.Dataset:
+    parent, name = locate_file(path)
+    # The NetCDF library reads only local files and memory.
+    source: Any = parent.root / name if isinstance(parent, Folder) else read_bytes(parent, name)
+    return xr.open_dataset(source, engine="netcdf4", cache=False)
+
+
+def _open_zarr(path: PathLike) -> xr.Dataset:
+    location = locate(path)
+    store: Any = location.root if isinstance(location, Folder) else os.fspath(path)
+    if isinstance(location, Bucket):
+        from obstore.store import from_url
+        from zarr.storage import ObjectStore
+
+        options = location.client.client_options
+        store = ObjectStore(from_url(location.url, client_options=options), read_only=True)
+    return xr.open_dataset(store, engine="zarr", consolidated=False, cache=False)
+
+
+def _chunks(variable: xr.Variable) -> dict[Any, int]:
+    """Join stored chunks along the first dimension, so that none is decoded twice in a pass."""
+    stored = variable.encoding.get("preferred_chunks", {})
+    first, *others = variable.dims
+    sizes = {dim: stored.get(dim, variable.sizes[dim]) for dim in others}
+    rows = rows_per_chunk((variable.shape[0], *sizes.values()), variable.dtype, CHUNK_BYTES)
+    step = stored.get(first, 1)
+    if rows < variable.shape[0]:
+        rows = max(1, rows // step) * step
+    return {first: rows, **sizes}

@@ -1,0 +1,134 @@
+"""Stored arrays as Dask arrays, and Dask arrays written chunk by chunk."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.callbacks import Callback
+from dask.system import CPU_COUNT
+from dask.task_spec import Task
+
+from .. import progress
+from .chunks import Layout, read_array, read_chunk, write_array, write_chunk
+from .encoding import TYPE, Encoding, decode
+from .locations import Location
+
+_TASK = "Writing"
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """All that a task needs besides its chunk's number; a graph pickles it once."""
+
+    location: Location
+    layout: Layout
+
+    def __call__(self, index: int) -> np.ndarray:
+        return decode(read_chunk(self.location, self.layout, index), self.layout.attrs)
+
+
+def lazy_array(location: Location, layout: Layout) -> Any:
+    """Return a stored array with one Dask chunk, and one task, for each stored chunk."""
+    kind = layout.attrs.get(TYPE)
+    if not layout.shape or not layout.n_chunks or kind == "cftime":
+        return decode(read_array(location, layout), layout.attrs)
+    # Text stays as objects, because its width is unknown until every chunk has been read.
+    attrs = {TYPE: kind} if kind not in (None, "str") else {}
+    read = _Reader(location, replace(layout, attrs=attrs))
+    # A fresh name, because a cluster would answer a known one with values that it still holds.
+    name = f"read-{uuid.uuid4().hex}"
+    zeros = (0,) * (len(layout.shape) - 1)
+    keys = [(name, index, *zeros) for index in range(layout.n_chunks)]
+    graph = {key: Task(key, read, key[1]) for key in keys}
+    chunks = (tuple(map(layout.rows_in, range(len(keys)))), *((n,) for n in layout.shape[1:]))
+    meta = np.empty((0, *zeros), attrs.get(TYPE, layout.dtype))
+    return da.Array(graph, name, chunks, meta=meta)
+
+
+def storable_values(variable: Any) -> Any:
+    """Return an xarray Variable's values as a Dask array if they can be streamed, else NumPy."""
+    lazy = isinstance(variable.data, da.Array)
+    if lazy and variable.dtype.kind == "O" and variable.ndim and variable.size:
+        # Only a value can tell dates from text, and dates are small enough to load.
+        lazy = isinstance(variable[(0,) * variable.ndim].values.item(), str)
+    return variable.data if lazy else np.asarray(variable.values)
+
+
+@dataclass(frozen=True)
+class Upload:
+    """Values, NumPy or Dask, that fill an array's chunks from number `first` to the last."""
+
+    layout: Layout
+    encoding: Encoding
+    values: Any
+    first: int = 0
+
+
+@dataclass(frozen=True)
+class _Writer:
+    location: Location
+    upload: Upload
+
+    def __call__(self, block: np.ndarray, block_id: tuple[int, ...]) -> np.ndarray:
+        upload = self.upload
+        encoded = upload.encoding.encode(np.asarray(block))
+        write_chunk(self.location, upload.layout, upload.first + block_id[0], encoded)
+        return np.empty((1,) * encoded.ndim, bool)
+
+
+def write_all(location: Location, uploads: Sequence[Upload]) -> None:
+    """Write every upload, computing the lazy ones together so that they share their work."""
+    receipts = []
+    for upload in uploads:
+        layout, values = upload.layout, upload.values
+        if isinstance(values, da.Array) and values.ndim and values.size:
+            blocks = values.rechunk(layout.chunk_shape, method="tasks")
+            receipt = blocks.map_blocks(
+                _Writer(location, replace(upload, values=None)),
+                name=f"write-{uuid.uuid4().hex}",
+                chunks=(1,) * values.ndim,
+                meta=np.empty((0,) * values.ndim, bool),
+            )
+            receipts.append(receipt)
+        else:
+            write_array(location, layout, upload.encoding.encode(np.asarray(values)), upload.first)
+    if receipts:
+        _run(receipts)
+
+
+def _run(receipts: list[da.Array]) -> None:
+    scheduler = dask.base.get_scheduler(collections=receipts)
+    client = getattr(scheduler, "__self__", None)
+    if hasattr(client, "scheduler_info"):
+        _run_on_cluster(client, receipts)
+        return
+
+    def report(key: Any, result: Any, graph: Any, state: dict[str, Any], worker: Any) -> None:
+        left = sum(len(state[stage]) for stage in ("ready", "waiting", "running"))
+        progress.report(_TASK, len(state["finished"]), len(state["finished"]) + left)
+
+    # With a pool of its own, no task is still writing when a failure is tidied up.
+    threads = dask.config.get("num_workers", None) or CPU_COUNT
+    with ThreadPoolExecutor(threads) as pool, Callback(posttask=report):
+        dask.compute(*receipts, **({"pool": pool} if scheduler is dask.threaded.get else {}))
+
+
+def _run_on_cluster(client: Any, receipts: list[da.Array]) -> None:
+    from distributed import as_completed, futures_of
+
+    futures = futures_of(client.persist(receipts))
+    try:
+        for done, future in enumerate(as_completed(futures, loop=client.loop), start=1):
+            if future.status != "finished":
+                future.result()
+            progress.report(_TASK, done, len(futures))
+    except BaseException:
+        client.cancel(futures)
+        raise
