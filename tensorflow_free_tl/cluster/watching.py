@@ -1,0 +1,75 @@
+"""Waiting for workers to arrive, and noticing when they have all gone."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+
+from distributed import Client, Future
+
+logger = logging.getLogger(__name__)
+
+_SECONDS_FOR_STRAGGLERS = 30.0
+_SECONDS_BETWEEN_CHECKS = 5.0
+
+
+def await_workers(
+    client: Client, wanted: int, patience: float, hopeless: Callable[[], bool], advice: str = ""
+) -> None:
+    """Wait for `wanted` workers, but start with fewer soon after the first has arrived."""
+    checked = time.monotonic()
+    deadline = checked + patience
+    while (count := len(client.nthreads())) < wanted:
+        now = time.monotonic()
+        if count:
+            deadline = min(deadline, now + _SECONDS_FOR_STRAGGLERS)
+            if now > deadline:
+                logger.warning("Starting with %d of %d workers.", count, wanted)
+                return
+        elif now > deadline:
+            raise TimeoutError(f"No worker arrived within the timeout of {patience:g} s.{advice}")
+        elif now > checked + _SECONDS_BETWEEN_CHECKS:
+            checked = now
+            if hopeless():
+                raise ConnectionError(f"Every worker's job ended before it connected.{advice}")
+        time.sleep(0.05)
+
+
+@contextlib.contextmanager
+def watched(client: Client, patience: float, replenish: Callable[[], object]) -> Iterator[None]:
+    """Replace lost workers, and fail the work once there has been none for `patience` seconds.
+
+    Dask itself would wait for ever.
+    """
+    finished, deserted = threading.Event(), threading.Event()
+
+    def watch() -> None:
+        last_seen = time.monotonic()
+        while not finished.wait(min(_SECONDS_BETWEEN_CHECKS, patience / 4)):
+            if client.status != "running":
+                return
+            with contextlib.suppress(OSError):
+                replenish()
+                if client.nthreads():
+                    last_seen = time.monotonic()
+                    deserted.clear()
+                elif time.monotonic() > last_seen + patience:
+                    deserted.set()
+                    client.cancel([Future(key, client) for key in list(client.futures)])
+
+    watcher = threading.Thread(target=watch, name="tftl-watcher", daemon=True)
+    watcher.start()
+    try:
+        yield
+    except Exception as error:
+        if deserted.is_set():
+            raise ConnectionError(
+                f"Every worker is gone, and none came back within {patience:g} s."
+            ) from error
+        raise
+    finally:
+        finished.set()
+        watcher.join(_SECONDS_BETWEEN_CHECKS)
