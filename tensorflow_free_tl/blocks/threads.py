@@ -1,0 +1,75 @@
+"""Threads over independent work, with BLAS held to one thread meanwhile.
+
+Tensor kernels are made of thin matrix products, which BLAS does not spread well over cores.
+"""
+
+import contextvars
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import TypeVar
+
+import psutil
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_lock = threading.Lock()
+_limit = ExitStack()
+_holders = 0
+_allowed = 1
+_nested = contextvars.ContextVar("nested", default=False)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    # SciPy brings a BLAS of its own, which has to be loaded to be found.
+    import scipy.linalg  # noqa: F401
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _blas_threads() -> int:
+    counts = (library.num_threads for library in _blas().lib_controllers)
+    return min(counts, default=psutil.cpu_count(logical=False) or 1)
+
+
+def thread_count() -> int:
+    """Return how many threads BLAS may use here, which honours the user's and Dask's limits."""
+    if _nested.get():
+        return 1
+    with _lock:
+        return _allowed if _holders else _blas_threads()
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. The limit is process-wide, so the last holder lifts it."""
+    global _holders, _allowed
+    with _lock:
+        if not _holders:
+            _allowed = _blas_threads()
+            _limit.enter_context(_blas().limit(limits=1))
+        _holders += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _holders -= 1
+            if not _holders:
+                _limit.close()
+
+
+def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """Yield `function` of each item, in order. A call from inside another runs serially."""
+    n_threads = min(thread_count(), len(items))
+    if n_threads < 2:
+        yield from map(function, items)
+        return
+    context = contextvars.copy_context()
+    context.run(_nested.set, True)
+    with serial_blas(), ThreadPoolExecutor(n_threads) as pool:
+        yield from pool.map(lambda item: context.copy().run(function, item), items)
