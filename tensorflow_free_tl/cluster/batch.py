@@ -28,7 +28,12 @@ _SECONDS_WITHOUT_SCHEDULER = 60
 @contextlib.contextmanager
 def batch_cluster(profile: Profile, device: str) -> Iterator[Any]:
     """Start a scheduler in this process; leaving the context cancels every job it submitted."""
-    cluster_class = _cluster_class(profile.kind)
+    try:
+        from .jobs import CLUSTERS, guarded
+    except ImportError:
+        raise ValueError(f"A {profile.kind} cluster needs tensorflow_free_tl[jobqueue].") from None
+
+    cluster_class = CLUSTERS[profile.kind]
     ip = listening_ip(profile)
     security = security_for(profile, ip)
     options = job_options(profile, ip, device)
@@ -38,16 +43,9 @@ def batch_cluster(profile: Profile, device: str) -> Iterator[Any]:
     profile.log_directory.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="keys-", dir=profile.log_directory) as keys:
         security = security and save_for_workers(security, Path(keys))
-        with cluster_class(**options, **_scheduler_options(ip, security)) as cluster:
+        options |= _scheduler_options(ip, security)
+        with cluster_class(job_cls=guarded(cluster_class.job_cls), **options) as cluster:
             yield cluster
-
-
-def _cluster_class(kind: str) -> Any:
-    try:
-        from .jobs import CLUSTERS
-    except ImportError:
-        raise ValueError(f"A {kind} cluster needs tensorflow_free_tl[jobqueue].") from None
-    return CLUSTERS[kind]
 
 
 def _scheduler_options(ip: str, security: Security | None) -> dict[str, Any]:
@@ -164,11 +162,10 @@ def submit(cluster: Any, profile: Profile) -> None:
         await cluster.scale(jobs=1 if profile.kind == ALLOCATION else count_workers(profile))
         await cluster
 
-    try:
-        cluster.sync(submitted)
-    except RuntimeError as error:
-        reason = str(error).rpartition("stderr:")[2].strip()
-        raise ValueError(f"The batch system refused a worker's job: {reason}") from None
+    cluster.sync(submitted)
+    for job in cluster.workers.values():
+        if job.refusal is not None:
+            raise ValueError(f"The batch system refused a worker's job: {job.refusal}")
 
 
 def jobs_ended(cluster: Any, profile: Profile) -> bool:

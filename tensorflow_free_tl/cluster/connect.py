@@ -102,8 +102,10 @@ def _signals_unwind() -> Iterator[None]:
     in_main_thread = threading.current_thread() is threading.main_thread()
     numbers = [
         number
-        for number in (signal.SIGTERM, signal.SIGHUP)
-        if in_main_thread and signal.getsignal(number) == signal.SIG_DFL
+        for number in signal.Signals
+        if number.name in ("SIGTERM", "SIGHUP")
+        and in_main_thread
+        and signal.getsignal(number) == signal.SIG_DFL
     ]
 
     def unwind(number: int, frame: Any) -> None:

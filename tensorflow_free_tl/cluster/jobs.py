@@ -16,7 +16,7 @@ with mock.patch("signal.signal"):
     import dask_jobqueue
     from dask_jobqueue.slurm import SLURMJob
 
-_STOP_SECONDS = 10
+_STOP_SECONDS = 5
 
 
 class StepJob(SLURMJob):
@@ -33,18 +33,44 @@ class StepJob(SLURMJob):
         await ProcessInterface.start(self)
 
     async def close(self) -> None:
-        if self.process:
-            self.process.terminate()
+        if self.process is None:
+            return
+        for stop in (self.process.terminate, self.process.kill):
             with contextlib.suppress(subprocess.TimeoutExpired):
                 await asyncio.to_thread(self.process.wait, _STOP_SECONDS)
-            self.process.kill()
-        await ProcessInterface.close(self)
+            stop()
+
+
+def guarded(job_class: Any) -> Any:
+    """Return a kind of job that records a refusal; raising one would stop its cluster closing."""
+
+    class GuardedJob(job_class):
+        refusal: str | None = None
+
+        async def start(self) -> None:
+            try:
+                await super().start()
+            except (RuntimeError, ValueError) as error:
+                self.refusal = str(error).rpartition("stderr:")[2].strip()
+                await ProcessInterface.start(self)
+
+        async def close(self) -> None:
+            await super().close()
+            await ProcessInterface.close(self)
+
+    return GuardedJob
 
 
 class AllocationCluster(dask_jobqueue.JobQueueCluster):
     """Workers on the nodes that this process's own SLURM job already holds."""
 
     job_cls = StepJob
+
+    async def _close(self) -> None:
+        # Workers that leave by themselves end their step as completed, not as cancelled.
+        for address in list(self.scheduler.workers):
+            self.scheduler.close_worker(address)
+        await super()._close()
 
 
 CLUSTERS: dict[str, Any] = {

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from ..storage.locations import redact
 from ..storage.toml_files import load_toml, suggestion, validated
@@ -33,6 +33,11 @@ def _word(text: str) -> str:
     return text
 
 
+def _not_boolean(value: Any) -> Any:
+    # As text, true is refused instead of being counted as 1.
+    return str(value).lower() if isinstance(value, bool) else value
+
+
 def _line(text: str) -> str:
     if len(text.splitlines()) != 1:
         raise ValueError(f"{text!r} must be one line")
@@ -51,7 +56,7 @@ def _memory(text: str) -> str:
 
 Word = Annotated[str, AfterValidator(_word)]
 Line = Annotated[str, AfterValidator(_line)]
-Count = Annotated[int, Field(ge=1, le=MAX_WORKERS)]
+Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=1, le=MAX_WORKERS)]
 
 
 class _Table(BaseModel):

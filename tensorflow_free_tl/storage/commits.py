@@ -16,7 +16,7 @@ from typing import Any
 
 from .chunks import CHUNK_KEY, Layout, is_array_name, parse_layout
 from .encoding import as_json
-from .locations import PRIVATE, Folder, Location, PathLike, locate, read_bytes
+from .locations import WRITING, Folder, Location, PathLike, locate, read_bytes
 from .locks import beside, exclusive
 from .manifests import ROOT, Manifest, read_manifest
 from .outputs import PENDING, check_target
@@ -69,12 +69,13 @@ class Transaction:
                     continue
                 used = {f"{name}/{ROOT}", *map(layout.key, range(layout.n_chunks))}
             self.location.delete(filter(_is_array_file, self.location.stamps(name).keys() - used))
-        self.location.delete([PENDING])
+        unfinished = [name for name in self.location.names() if name.startswith(WRITING)]
+        self.location.delete([*unfinished, PENDING])
 
 
 def _is_array_file(key: str) -> bool:
     inner = key.partition("/")[2]
-    unfinished = key.rpartition("/")[2].startswith(PRIVATE)
+    unfinished = key.rpartition("/")[2].startswith(WRITING)
     return unfinished or inner == ROOT or CHUNK_KEY.fullmatch(inner) is not None
 
 

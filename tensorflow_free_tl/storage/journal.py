@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .chunks import checksum
-from .locations import PRIVATE, Folder, PathLike, locate, read_bytes
+from .locations import WRITING, Folder, PathLike, locate, read_bytes
 from .manifests import FORMAT_VERSION, check_version
 from .states import Flattener, Leaf, rebuild
 
@@ -71,7 +71,7 @@ class Journal:
         self._location.delete(
             name
             for name in self._location.names()
-            if name.endswith(_SUFFIX) or name.startswith(f"{PRIVATE}writing-")
+            if name.endswith(_SUFFIX) or name.startswith(WRITING)
         )
         if isinstance(self._location, Folder):
             with contextlib.suppress(OSError):

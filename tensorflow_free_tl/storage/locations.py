@@ -16,6 +16,7 @@ PathLike = str | os.PathLike[str]
 
 #: Every lock, marker and unfinished file that we make has a name that begins with this.
 PRIVATE = ".tftl-"
+WRITING = f"{PRIVATE}writing-"
 
 
 class Location(Protocol):
@@ -95,7 +96,7 @@ def read_bytes(location: Location, key: str) -> bytes | None:
 
 def partial_name() -> str:
     """Return a fresh name for a file that is still being written."""
-    return f"{PRIVATE}writing-{uuid.uuid4().hex}"
+    return WRITING + uuid.uuid4().hex
 
 
 @dataclass(frozen=True)

@@ -32,44 +32,56 @@ def beside(path: Path, role: str) -> Path:
 
 
 @contextlib.contextmanager
-def exclusive(location: Location) -> Iterator[Callable[[], None]]:
-    """Hold the right to write `location`, and yield a check that raises if it was lost."""
-    if not isinstance(location, Folder):
-        with _lease(location) as confirm:
-            yield confirm
-        return
-    with _file_lock(location):
-        yield lambda: None
+def exclusive(output: Location) -> Iterator[Callable[[], None]]:
+    """Hold the right to write `output`, and yield a check that raises if it was lost."""
+    with contextlib.ExitStack() as stack:
+        if not isinstance(output, Folder):
+            yield stack.enter_context(_lease(output, output, LEASE))
+            return
+        output.root.parent.mkdir(parents=True, exist_ok=True)
+        if stack.enter_context(_file_lock(output)):
+            yield lambda: None
+        else:
+            prefix = f"{beside(output.root, 'lease').name}{PRIVATE}"
+            yield stack.enter_context(_lease(output, Folder(output.root.parent), prefix))
 
 
 @contextlib.contextmanager
-def _file_lock(folder: Folder) -> Iterator[None]:
-    import fcntl
-
-    path = beside(folder.root, "lock")
-    path.parent.mkdir(parents=True, exist_ok=True)
+def _file_lock(output: Folder) -> Iterator[bool]:
+    """Yield whether the system has file locks; some cluster file systems do not."""
+    path = beside(output.root, "lock")
     with path.open("a") as file:
         try:
+            import fcntl
+
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             # Holders delete the file as they leave, and a lock on a deleted file guards nothing.
-            if not os.path.samestat(os.fstat(file.fileno()), path.stat()):
-                raise _busy(folder)
+            current = os.path.samestat(os.fstat(file.fileno()), path.stat())
         except (BlockingIOError, FileNotFoundError):
-            raise _busy(folder) from None
-        try:
-            yield
-        finally:
-            path.unlink(missing_ok=True)
+            raise _busy(output) from None
+        except (ImportError, OSError):
+            pass
+        else:
+            if not current:
+                raise _busy(output)
+            try:
+                yield True
+            finally:
+                path.unlink(missing_ok=True)
+            return
+    with contextlib.suppress(OSError):
+        path.unlink()
+    yield False
 
 
 @contextlib.contextmanager
-def _lease(location: Location) -> Iterator[Callable[[], None]]:
-    key = LEASE + uuid.uuid4().hex
+def _lease(output: Location, location: Location, prefix: str) -> Iterator[Callable[[], None]]:
+    key = prefix + uuid.uuid4().hex
     finished = threading.Event()
 
     def confirm() -> None:
         if read_bytes(location, key) is None:
-            raise _busy(location, " It took over while this process was stalled.")
+            raise _busy(output, " It took over while this process was stalled.")
 
     def renew() -> None:
         while not finished.wait(LEASE_SECONDS / 8):
@@ -77,7 +89,8 @@ def _lease(location: Location) -> Iterator[Callable[[], None]]:
                 confirm()
                 _announce(location, key)
 
-    _acquire(location, key)
+    if not _acquire(location, prefix, key):
+        raise _busy(output, f" If it was killed, its claim lapses within {LEASE_SECONDS:.0f} s.")
     renewer = threading.Thread(target=renew, daemon=True)
     renewer.start()
     try:
@@ -88,17 +101,17 @@ def _lease(location: Location) -> Iterator[Callable[[], None]]:
         location.delete([key])
 
 
-def _acquire(location: Location, key: str) -> None:
+def _acquire(location: Location, prefix: str, key: str) -> bool:
     """Announce first and look second: of two rivals, at least one then sees the other."""
     for _ in range(_ATTEMPTS):
         _announce(location, key)
-        rivals = [name for name in location.names() if name.startswith(LEASE) and name != key]
+        rivals = [name for name in location.names() if name.startswith(prefix) and name != key]
         if not any(_is_alive(read_bytes(location, rival)) for rival in rivals):
             location.delete(rivals)
-            return
+            return True
         location.delete([key])
         time.sleep(random.SystemRandom().uniform(0.02, 0.2))
-    raise _busy(location, f" If it was killed, its claim lapses within {LEASE_SECONDS:.0f} s.")
+    return False
 
 
 def _announce(location: Location, key: str) -> None:

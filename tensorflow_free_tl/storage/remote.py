@@ -59,6 +59,8 @@ class _Remote:
                 "install tensorflow_free_tl[s3]."
             ) from None
         except Exception as error:
+            if "NoSuchBucket" in str(error):
+                raise FileNotFoundError(f"The bucket of {name} does not exist.") from None
             reason = self._without_secrets(str(error).split("\n\nDebug source")[0])
             denied = re.search("Permission|Unauthenticated|403 Forbidden", repr(error))
             raise (PermissionError if denied else OSError)(f"Cannot use {name}: {reason}") from None
@@ -191,6 +193,10 @@ class FileSystem(_Remote):
         for key in keys:
             with contextlib.suppress(FileNotFoundError), self._at(key) as (system, path):
                 system.rm_file(path)
+                for _ in range(key.count("/")):
+                    path = path.rpartition("/")[0]
+                    if system.isdir(path) and not system.ls(path):
+                        system.rmdir(path)
 
     @contextlib.contextmanager
     def _replacing(self, key: str) -> Iterator[tuple[Any, str]]:

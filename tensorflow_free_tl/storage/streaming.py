@@ -11,7 +11,6 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
-from dask.callbacks import Callback
 from dask.system import CPU_COUNT
 from dask.task_spec import Task
 
@@ -116,8 +115,9 @@ def _run(receipts: list[da.Array]) -> None:
 
     # With a pool of its own, no task is still writing when a failure is tidied up.
     threads = dask.config.get("num_workers", None) or CPU_COUNT
-    with ThreadPoolExecutor(threads) as pool, Callback(posttask=report):
-        dask.compute(*receipts, **({"pool": pool} if scheduler is dask.threaded.get else {}))
+    with ThreadPoolExecutor(threads) as pool:
+        options = {"pool": pool} if scheduler is dask.threaded.get else {}
+        dask.compute(*receipts, callbacks=[(None, None, None, report, None)], **options)
 
 
 def _run_on_cluster(client: Any, receipts: list[da.Array]) -> None:
