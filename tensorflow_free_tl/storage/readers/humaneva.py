@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
-import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
 
 from tensorflow_free_tl.storage.readers.files import find_files
+from tensorflow_free_tl.storage.readers.lazy import lazy_stack
 from tensorflow_free_tl.storage.readers.matlab import read_variable, variable_shapes
 
 _LIMBS = [
@@ -96,7 +97,7 @@ def _read_bo(path: Path, shapes: dict[str, tuple[int, ...]], camera: int) -> xr.
             f"{path} does not name its subject and action, as "
             "HoG_S1_Walking_TrainValidation_C1C2C3.mat does."
         )
-    hog = da.from_delayed(dask.delayed(_bo_camera)(path, camera), (n_frames, _N_HOG), np.float32)
+    hog = lazy_stack([partial(_bo_camera, path, camera)], [n_frames], (_N_HOG,), np.float32)
     frames = np.arange(n_frames)
     poses = read_variable(path, "pose")
     return _sequence(named[1], named[2], frames, frames < n_frames // 2, hog, poses)

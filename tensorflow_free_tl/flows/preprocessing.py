@@ -1,0 +1,176 @@
+"""The features stage, and bringing new data to the form that a model was fitted on."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from pydantic import model_validator
+
+from tensorflow_free_tl.flows.ingest import Pair
+from tensorflow_free_tl.flows.records import FEATURES, INGEST, PIXEL_KEYS, RECORD, differences
+from tensorflow_free_tl.flows.settings import Settings
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_BANK = ("n_scales", "n_orientations")
+_KINDS = {
+    "intensity": ("NormalisedIntensity", ()),
+    "log-gabor": ("LogGabor", _BANK),
+    "lbp": ("LogGaborLBP", (*_BANK, "grid", "sqrt")),
+    "silhouette": ("BackgroundSubtraction", ("threshold",)),
+    "hog": ("SilhouetteHOG", ("threshold", "grid")),
+}
+_USE_BACKGROUND = ("silhouette", "hog")
+
+logger = logging.getLogger(__name__)
+
+
+class FeatureSettings(Settings):
+    """Which feature to compute. Ranges of values are checked by the transformers.
+
+    Parameters
+    ----------
+    kind
+        Normalised intensity, log-Gabor magnitudes, LBP histograms of those magnitudes, frames
+        without their background, or the HoG of the silhouette.
+    x
+        The variable that holds the images.
+    n_scales
+        Wavelengths in the log-Gabor bank; 4 by default.
+    n_orientations
+        Orientations in the log-Gabor bank; 8 by default.
+    grid
+        ROWSxCOLUMNS of histogram cells; by default 4x4 for lbp and 6x5 for hog.
+    sqrt
+        Take the square root of the LBP histograms.
+    threshold
+        Difference from the background above which a pixel is foreground; 8% of white by default.
+    """
+
+    kind: Literal["intensity", "log-gabor", "lbp", "silhouette", "hog"]
+    x: str = "x"
+    n_scales: int | None = None
+    n_orientations: int | None = None
+    grid: Pair = None
+    sqrt: bool = False
+    threshold: float | None = None
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        if stray := set(self.parameters) - set(_KINDS[self.kind][1]):
+            raise ValueError(f"{', '.join(sorted(stray))} does not apply to kind {self.kind}")
+        return self
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The transformer's parameters that were set."""
+        return self.model_dump(exclude_defaults=True, exclude={"kind", "x"})
+
+
+def add_features(dataset: "xr.Dataset", settings: FeatureSettings) -> "xr.Dataset":
+    """Replace a dataset's images by their features, lazily, and note the step in its record."""
+    from tensorflow_free_tl import features
+
+    if settings.x not in dataset.data_vars:
+        raise ValueError(
+            f"The data has no variable {settings.x!r}; set x to one of {list(dataset.data_vars)}."
+        )
+    class_name, keys = _KINDS[settings.kind]
+    parameters = settings.parameters
+    if settings.kind in _USE_BACKGROUND and "background" in dataset:
+        parameters["background"] = dataset["background"].values
+    elif settings.kind == "silhouette":
+        raise ValueError("The store has no background; ingest the frames with one.")
+    elif settings.kind == "hog" and not dataset.attrs.get(RECORD, {}).get(FEATURES):
+        logger.warning("There is no background, so every pixel that is not 0 is silhouette.")
+    transformer = getattr(features, class_name)(**parameters)
+    images = dataset[settings.x]
+    result = transformer.transform(images)
+    # A background no longer matches the pixels, whatever the feature's shape.
+    kept = dataset.drop_dims(set(images.dims) - {result.dims[0]}).drop_vars(
+        settings.x, errors="ignore"
+    )
+    # Defaults are written out, so that a record still means the same if they ever change.
+    used = {key: getattr(transformer, key) for key in keys}
+    step = FeatureSettings(kind=settings.kind, x=settings.x, **used).model_dump(
+        mode="json", include={"kind", "x", *keys}
+    )
+    record = dataset.attrs.get(RECORD) or {}
+    record = {**record, FEATURES: [*record.get(FEATURES, []), step]}
+    combined = kept.assign({settings.x: result})[[settings.x, *kept.data_vars]]
+    return combined.assign_attrs({RECORD: record})
+
+
+def extract_features(
+    store: str | Path, settings: FeatureSettings, output: str | Path, *, overwrite: bool = False
+) -> None:
+    """Write a store's features, with its targets and coordinates, to another store."""
+    from tensorflow_free_tl.storage.outputs import check_target
+    from tensorflow_free_tl.storage.stores import open_store, write_store
+
+    check_target(output, overwrite, "store")
+    write_store(add_features(open_store(store), settings), output, overwrite=overwrite)
+
+
+def catch_up(dataset: "xr.Dataset", record: Mapping[str, Any]) -> "xr.Dataset":
+    """Apply those of a record's feature steps that a dataset has not been through."""
+    wanted = list(record.get(FEATURES, []))
+    done = list((dataset.attrs.get(RECORD) or {}).get(FEATURES, []))
+    if done != wanted[: len(done)]:
+        raise ValueError(f"The data has the features {done}, but {wanted or 'none'} are needed.")
+    for step in wanted[len(done) :]:
+        dataset = add_features(dataset, FeatureSettings(**step))
+    return dataset
+
+
+def open_for_model(source: str | Path, preprocessing: Mapping[str, Any] | None) -> "xr.Dataset":
+    """Open a store, or raw images, in the form that a model was fitted on.
+
+    Parameters
+    ----------
+    source
+        A store or NetCDF file at any stage of the preprocessing; or an image, a video, a folder
+        of them, or a table that lists them.
+    preprocessing
+        The record of the store that the model was fitted on.
+    """
+    from tensorflow_free_tl.flows.raw_images import is_raw, open_raw
+    from tensorflow_free_tl.storage.stores import open_store
+
+    record = preprocessing or {}
+    fitted = record.get(INGEST, {})
+    dataset = open_raw(Path(source), fitted) if is_raw(source) else open_store(source)
+    own = dataset.attrs.get(RECORD) or {}
+    if not own and _holds_features(dataset, record):
+        return dataset
+    given = own.get(INGEST, {})
+    if "pixels" in fitted and "pixels" in given:
+        # Faces that were aligned elsewhere have no template to compare.
+        keys = [key for key in PIXEL_KEYS if key != "template" or key in given]
+        if found := differences(_with_size(fitted, given), _with_size(given, fitted), keys):
+            raise ValueError(
+                f"The model's images were ingested with {found} as in {source}. Ingest these "
+                "alike, or give the model the image files themselves."
+            )
+    if "camera" in given and "camera" not in fitted and _ends_in_hog(record):
+        return dataset
+    if "camera" in fitted and _ends_in_hog(own):
+        return dataset
+    return catch_up(dataset, record)
+
+
+def _with_size(step: Mapping[str, Any], other: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Images kept at their own size may well have the other side's; the model checks shapes."""
+    return {**step, "size": step.get("size") or other.get("size")}
+
+
+def _ends_in_hog(record: Mapping[str, Any]) -> bool:
+    """HumanEva's .mat files hold a HoG that no step of ours made."""
+    return [step["kind"] for step in record.get(FEATURES, [])][-1:] == ["hog"]
+
+
+def _holds_features(dataset: "xr.Dataset", record: Mapping[str, Any]) -> bool:
+    """Tell whether data with no record has axes that only a feature gives."""
+    return bool(record.get(FEATURES)) and not {"orientation", "bin"}.isdisjoint(dataset.dims)
