@@ -120,7 +120,7 @@ def count_workers(profile: Profile) -> int:
         raise ValueError("A slurm-allocation cluster works only inside sbatch or salloc.")
     if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
         raise ValueError("Run this command once, without srun; it starts its own workers.")
-    tasks = int(os.environ.get("SLURM_NTASKS") or os.environ.get("SLURM_JOB_NUM_NODES", 1))
+    tasks = int(os.environ.get("SLURM_NTASKS") or os.environ.get("SLURM_JOB_NUM_NODES", "1"))
     if (profile.workers or 0) > tasks:
         raise ValueError(f"workers is {profile.workers}, but the allocation has {tasks} tasks.")
     return profile.workers or tasks

@@ -23,7 +23,7 @@ def existing_client(profile: Profile) -> Iterator[Client]:
     security = security_from(profile.tls) if isinstance(profile.tls, Certificates) else Security()
     if "://" not in address:
         address = f"{'tls' if security.require_encryption else 'tcp'}://{address}"
-    if address.startswith("tls://") and not security.tls_ca_file:
+    if address.startswith("tls://") and not security.get_tls_config_for_role("client")["ca_file"]:
         raise ValueError(f"{address} needs a profile whose [tls] table has ca_file, cert and key.")
     if security.require_encryption and not address.startswith("tls://"):
         raise ValueError(f"TLS was asked for, but {address} does not use it.")

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import datetime
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
+from .labels import dump_label, load_label
 
 #: The attribute that says what an encoded array held.
 TYPE = "tftl_type"
@@ -36,6 +39,8 @@ class Encoding:
         kind = self.attrs.get(TYPE)
         if kind == "cftime":
             return _count_dates(values, self.attrs)
+        if kind == "json":
+            return _each(dump_label, values)
         if self.dtype.kind == "O":
             return _as_text(values)
         return values.astype(kind, copy=False).view(np.int64) if kind else values
@@ -52,11 +57,13 @@ def choose_encoding(values: Any, name: str) -> Encoding:
             dates = {"units": f"{unit} {_EPOCH}", "calendar": "proleptic_gregorian"}
             attrs |= dates if dtype.kind == "M" else {"units": unit, "dtype": dtype.name}
         return Encoding(counts, attrs)
-    if dtype.kind == "O" and isinstance(values, np.ndarray) and values.size:
+    if dtype.kind == "O" and values.size:
         first = values.flat[0]
         if type(first).__module__.startswith("cftime"):
             attrs = {TYPE: "cftime", "units": f"microseconds {_EPOCH}", "calendar": first.calendar}
             return Encoding(counts, attrs | {"has_year_zero": int(first.has_year_zero)})
+        if not all(issubclass(kind, str) for kind in set(map(type, values.flat))):
+            return Encoding(dtype, {TYPE: "json"})
     if dtype.kind in "OUST":
         return Encoding(np.dtype(object), {TYPE: "str"} if dtype.kind in "US" else {})
     raise ValueError(f"{name!r} has dtype {dtype}, which cannot be stored.")
@@ -71,6 +78,8 @@ def decode(values: np.ndarray, attrs: dict[str, Any]) -> np.ndarray:
         year_zero = bool(attrs["has_year_zero"])
         dates = cftime.num2date(values, attrs["units"], attrs["calendar"], has_year_zero=year_zero)
         return np.asarray(dates, dtype=object)
+    if kind == "json":
+        return _each(load_label, values)
     if kind == "str":
         return values.astype(str)
     return values.view(kind) if kind else values
@@ -78,7 +87,7 @@ def decode(values: np.ndarray, attrs: dict[str, Any]) -> np.ndarray:
 
 def own_attrs(attrs: dict[str, Any]) -> dict[str, Any]:
     """Return an array's attributes without those that its encoding added."""
-    if attrs.get(TYPE) in (None, "str"):
+    if attrs.get(TYPE) in (None, "str", "json"):
         added: tuple[str, ...] = (TYPE,)
     else:
         added = (TYPE, "units", "calendar", "dtype", "has_year_zero")
@@ -94,6 +103,17 @@ def as_json(value: Any) -> Any:
     raise ValueError(f"Attributes must be JSON values, and one is a {type(value).__name__}.")
 
 
+def values_of(variable: Any) -> np.ndarray:
+    """Return an xarray Variable's values, with those of pandas's own dtypes as objects."""
+    if isinstance(variable.dtype, np.dtype):
+        return np.asarray(variable.values)
+    return variable.to_index().to_numpy(object)
+
+
+def _each(function: Callable[[Any], Any], values: np.ndarray) -> np.ndarray:
+    return np.fromiter(map(function, values.flat), object, values.size).reshape(values.shape)
+
+
 def _count_dates(dates: np.ndarray, attrs: dict[str, Any]) -> np.ndarray:
     import cftime
 
@@ -103,12 +123,6 @@ def _count_dates(dates: np.ndarray, attrs: dict[str, Any]) -> np.ndarray:
 
 
 def _as_text(values: np.ndarray) -> np.ndarray:
-    if values.dtype.kind != "O":
-        return (np.char.decode(values) if values.dtype.kind == "S" else values).astype(object)
-    kinds = set(map(type, values.flat))
-    if kinds <= {str}:
-        return values
-    if all(issubclass(kind, str) for kind in kinds):
-        return values.astype(str).astype(object)
-    odd = next(value for value in values.flat if not isinstance(value, str))
-    raise ValueError(f"An array of objects can be stored only if all are strings; one is {odd!r}.")
+    if values.dtype.kind == "O":
+        return _each(str, values)
+    return (np.char.decode(values) if values.dtype.kind == "S" else values).astype(object)

@@ -15,10 +15,11 @@ import numpy as np
 import xarray as xr
 
 from .. import progress
-from .encoding import as_json
+from .encoding import TYPE, as_json, choose_encoding
 from .locations import PathLike, redact
 from .outputs import check_target, whole_file
-from .stores import write_store
+from .stores import without_multiindexes, write_store
+from .streaming import storable_values
 
 MAX_CSV_COLUMNS = 16_384
 
@@ -57,7 +58,7 @@ def export(data: xr.DataArray | xr.Dataset, path: PathLike, *, overwrite: bool =
         write_store(data, path, overwrite=overwrite)
         return
     with whole_file(path, overwrite=overwrite) as partial:
-        (_write_netcdf if suffix == ".nc" else _write_csv)(data, partial)
+        (_write_netcdf if suffix == ".nc" else _write_csv)(without_multiindexes(data), partial)
 
 
 def _batches(ds: xr.Dataset, dim: Hashable) -> Iterator[xr.Dataset]:
@@ -75,9 +76,11 @@ def _batches(ds: xr.Dataset, dim: Hashable) -> Iterator[xr.Dataset]:
 
 def _write_netcdf(ds: xr.Dataset, file: Path) -> None:
     """Write from this process alone: workers may not see the file, and cannot share it."""
-    ds = ds.drop_encoding()
-    for holder in (ds, *ds.variables.values()):
-        holder.attrs = {key: _netcdf_attribute(value) for key, value in holder.attrs.items()}
+    ds = xr.Dataset(
+        {name: _for_netcdf(ds.variables[name]) for name in ds.data_vars},
+        {name: _for_netcdf(ds.variables[name]) for name in ds.coords},
+        _netcdf_attrs(ds.attrs),
+    )
     large = [
         name
         for name, array in ds.data_vars.items()
@@ -88,6 +91,20 @@ def _write_netcdf(ds: xr.Dataset, file: Path) -> None:
         small.to_netcdf(file, engine="netcdf4")
     for name in large:
         _stream_variable(ds[name], file)
+
+
+def _for_netcdf(variable: xr.Variable) -> xr.Variable:
+    values = storable_values(variable)
+    if choose_encoding(values, "A variable").attrs.get(TYPE) == "json":
+        values = values.astype(str)
+    elif values.dtype == np.float16:
+        values = values.astype(np.float32)
+    elif values.dtype.kind == "c":
+        raise ValueError("NetCDF cannot hold complex numbers; write .zarr instead.")
+    # CF wants dates and their bounds in the same units, which xarray does only if they are given.
+    dated = "bounds" in variable.attrs and values.dtype.kind in "MO"
+    encoding = {"units": "seconds since 1970-01-01", "dtype": "float64"} if dated else None
+    return xr.Variable(variable.dims, values, _netcdf_attrs(variable.attrs), encoding)
 
 
 def _stream_variable(array: xr.DataArray, file: Path) -> None:
@@ -106,6 +123,10 @@ def _stream_variable(array: xr.DataArray, file: Path) -> None:
             values = batch["values"].values
             variable[start : start + len(values)] = values
             start += len(values)
+
+
+def _netcdf_attrs(attrs: dict[Any, Any]) -> dict[Any, Any]:
+    return {key: _netcdf_attribute(value) for key, value in attrs.items()}
 
 
 def _netcdf_attribute(value: Any) -> Any:
@@ -163,5 +184,7 @@ def _cells(values: np.ndarray) -> np.ndarray:
 
 def _inert(value: Any) -> str:
     """Return text that a spreadsheet will not run as a formula."""
+    if value is None or value != value:
+        return ""
     text = value.decode() if isinstance(value, bytes) else str(value)
     return f"'{text}" if text.lstrip(" ").startswith(_FORMULA_STARTS) else text

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import uuid
 from typing import Any
@@ -9,7 +10,8 @@ from typing import Any
 import xarray as xr
 
 from .chunks import CHUNK_BYTES, rows_per_chunk
-from .locations import Folder, PathLike, locate, locate_file, read_bytes, redact
+from .locations import Folder, Location, PathLike, locate, locate_file, read_bytes, redact
+from .manifests import ROOT
 from .outputs import PENDING
 from .remote import Bucket
 
@@ -17,11 +19,12 @@ from .remote import Bucket
 def open_foreign(path: PathLike) -> xr.Dataset:
     """Open a Zarr group or a NetCDF file lazily, under Dask names that no earlier opening has."""
     location, name = locate(path), redact(path)
-    is_file = location.stamp() is not None
-    if not is_file:
-        _check_is_zarr(location.names(), name, isinstance(location, Folder) and location.root)
+    consolidated = _is_consolidated(location)
+    is_file = consolidated is None
+    if is_file and location.stamp() is None:
+        raise _not_a_store(location, name)
     try:
-        dataset = _open_netcdf(path) if is_file else _open_zarr(path)
+        dataset = _open_netcdf(path) if is_file else _open_zarr(path, consolidated)
     except PermissionError:
         raise
     except (OSError, ValueError, KeyError) as error:
@@ -35,14 +38,22 @@ def open_foreign(path: PathLike) -> xr.Dataset:
     return dataset
 
 
-def _check_is_zarr(names: list[str], name: str, folder: Any) -> None:
-    if {"zarr.json", ".zgroup", ".zmetadata"} & set(names):
-        return
+def _is_consolidated(location: Location) -> bool | None:
+    """Tell whether a Zarr group has consolidated metadata; None means that there is no group."""
+    if root := read_bytes(location, ROOT):
+        return bool(json.loads(root).get("consolidated_metadata"))
+    if read_bytes(location, ".zmetadata"):
+        return True
+    return False if read_bytes(location, ".zgroup") or read_bytes(location, ".zarray") else None
+
+
+def _not_a_store(location: Location, name: str) -> Exception:
+    names = location.names()
     if PENDING in names:
-        raise FileNotFoundError(f"{name} holds only a write that never finished; write it again.")
-    if names or (folder and folder.exists()):
-        raise ValueError(f"{name} is a folder, but not a Zarr store: it has no zarr.json.")
-    raise FileNotFoundError(f"{name} does not exist.")
+        return FileNotFoundError(f"{name} holds only a write that never finished; write it again.")
+    if names or (isinstance(location, Folder) and location.root.exists()):
+        return ValueError(f"{name} is a folder, but not a Zarr store: it has no {ROOT}.")
+    return FileNotFoundError(f"{name} does not exist.")
 
 
 def _open_netcdf(path: PathLike) -> xr.Dataset:
@@ -52,7 +63,7 @@ def _open_netcdf(path: PathLike) -> xr.Dataset:
     return xr.open_dataset(source, engine="netcdf4", cache=False)
 
 
-def _open_zarr(path: PathLike) -> xr.Dataset:
+def _open_zarr(path: PathLike, consolidated: bool | None) -> xr.Dataset:
     location = locate(path)
     store: Any = location.root if isinstance(location, Folder) else os.fspath(path)
     if isinstance(location, Bucket):
@@ -61,7 +72,7 @@ def _open_zarr(path: PathLike) -> xr.Dataset:
 
         options = location.client.client_options
         store = ObjectStore(from_url(location.url, client_options=options), read_only=True)
-    return xr.open_dataset(store, engine="zarr", consolidated=False, cache=False)
+    return xr.open_dataset(store, engine="zarr", consolidated=consolidated, cache=False)
 
 
 def _chunks(variable: xr.Variable) -> dict[Any, int]:

@@ -22,6 +22,8 @@ from .locations import Location, partial_name, redact
 _OBJECT_STORES = ("s3", "s3a", "gs", "az")
 _SETTINGS = ("AWS_", "GOOGLE_", "AZURE_")
 _SECRET_NAME = re.compile("KEY|SECRET|TOKEN|PASSWORD")
+# File systems each name these in their own way. Times of access must stay out of a stamp.
+_CHANGE_FIELDS = re.compile("size|etag|mtime|modif|created|updated", re.IGNORECASE)
 # Names of settings that give S3 credentials without asking the machine's metadata service.
 _S3_CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_WEB_IDENTITY", "AWS_CONTAINER_", "AWS_SKIP_SIGNATURE")
 
@@ -63,7 +65,8 @@ class _Remote:
                 raise FileNotFoundError(f"The bucket of {name} does not exist.") from None
             reason = self._without_secrets(str(error).split("\n\nDebug source")[0])
             denied = re.search("Permission|Unauthenticated|403 Forbidden", repr(error))
-            raise (PermissionError if denied else OSError)(f"Cannot use {name}: {reason}") from None
+            kind = ValueError if isinstance(error, ValueError) else OSError
+            raise (PermissionError if denied else kind)(f"Cannot use {name}: {reason}") from None
 
     def _without_secrets(self, text: str) -> str:
         secrets = [
@@ -182,12 +185,12 @@ class FileSystem(_Remote):
 
     def stamps(self, folder: str = "") -> dict[str, str]:
         with self._at() as (system, root):
-            paths = system.find(f"{root}/{folder}".rstrip("/"))
-            return {path.removeprefix(f"{root}/"): system.ukey(path) for path in paths}
+            found = system.find(f"{root}/{folder}".rstrip("/"), detail=True)
+        return {path.removeprefix(f"{root}/"): self._stamp(info) for path, info in found.items()}
 
     def stamp(self) -> str | None:
         with self._at() as (system, root):
-            return system.ukey(root) if system.isfile(root) else None
+            return self._stamp(system.info(root)) if system.isfile(root) else None
 
     def delete(self, keys: Iterable[str]) -> None:
         for key in keys:
@@ -197,6 +200,10 @@ class FileSystem(_Remote):
                     path = path.rpartition("/")[0]
                     if system.isdir(path) and not system.ls(path):
                         system.rmdir(path)
+
+    @staticmethod
+    def _stamp(info: dict[str, Any]) -> str:
+        return str(sorted(item for item in info.items() if _CHANGE_FIELDS.search(item[0])))
 
     @contextlib.contextmanager
     def _replacing(self, key: str) -> Iterator[tuple[Any, str]]:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .encoding import choose_encoding, decode
+from .encoding import choose_encoding, decode, values_of
 
 _NAME_LENGTH = 100
 
@@ -65,7 +65,7 @@ class Flattener:
         def variable(array: Any, place: str, stored: str | None = None) -> dict[str, Any]:
             dims = tuple(axes[dim] for dim in array.dims)
             return {
-                "array": stored or self._array(np.asarray(array.values), place, dims),
+                "array": stored or self._array(values_of(array), place, dims),
                 "dims": self.flatten(array.dims),
                 "attrs": self.flatten(dict(array.attrs), f"{place}.attrs"),
             }
@@ -82,16 +82,16 @@ class Flattener:
         }
         node: dict[str, Any] = {"coords": coords, "stacked": stacked}
         if not hasattr(value, "data_vars"):
-            node |= {"name": self.flatten(value.name), "variable": variable(value, place)}
+            node |= {"name": self.flatten(value.name), "variable": variable(value.variable, place)}
             return {"dataarray": node}
-        node["variables"] = {str(k): variable(a, f"{place}.{k}") for k, a in value.items()}
+        node["variables"] = {str(k): variable(a.variable, f"{place}.{k}") for k, a in value.items()}
         return {"dataset": node | {"attrs": self.flatten(dict(value.attrs), f"{place}.attrs")}}
 
     def _axis(self, value: Any, dim: Any) -> str:
         """Name a dimension, sharing the name of an earlier one with the same size and labels."""
         size, labels = value.sizes[dim], None
         if dim in value.coords and getattr(value.indexes.get(dim), "nlevels", 1) == 1:
-            labels = np.asarray(value.coords.variables[dim].values)
+            labels = values_of(value.coords.variables[dim])
         known = self._axes.setdefault(str(dim), [])
         for name, known_size, known_labels in known:
             if known_size == size and _same_labels(labels, known_labels):
@@ -110,8 +110,8 @@ class Flattener:
         return name
 
     def _store(self, name: str, values: np.ndarray, dims: tuple[str, ...]) -> None:
-        if values.dtype.kind == "O" and values.size and isinstance(values.flat[0], int | float):
-            values = np.array(values.tolist())
+        if values.dtype.kind == "S":  # as objects they stay bytes, which new data must match
+            values = values.astype(object)
         encoding = choose_encoding(values, name)
         self.leaves[name] = Leaf(encoding.encode(values), dims, encoding.attrs)
 

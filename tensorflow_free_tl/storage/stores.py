@@ -12,7 +12,7 @@ import xarray as xr
 from .appending import conform, sample_dim
 from .chunks import CHUNK_BYTES, Layout, parse_layout, read_array, rows_per_chunk
 from .commits import Transaction, transaction
-from .encoding import choose_encoding, decode, own_attrs
+from .encoding import TYPE, choose_encoding, decode, own_attrs
 from .foreign import open_foreign
 from .locations import PRIVATE, Location, PathLike, locate, redact
 from .manifests import Manifest, read_manifest
@@ -87,15 +87,22 @@ def write_store(
     """
     if not isinstance(ds, xr.Dataset):
         raise ValueError(f"A store holds an xarray.Dataset, not a {type(ds).__name__}.")
+    ds = without_multiindexes(ds)
     details = {"coords": list(ds.coords), "chunk_bytes": chunk_bytes}
     attrs = dict(ds.attrs)
-    if others := [str(name) for name in ds.coords if name not in ds.dims]:
+    if others := [str(name) for name in ds.coords if name not in ds.dims and " " not in str(name)]:
         attrs["coordinates"] = " ".join(others)
     with transaction(path, "store", overwrite=overwrite) as change:
         uploads = [
             _whole(change, name, variable, chunk_bytes) for name, variable in ds.variables.items()
         ]
         _commit(change, Manifest("store", details, attrs, {}), uploads)
+
+
+def without_multiindexes(ds: xr.Dataset) -> xr.Dataset:
+    """Turn the levels of stacked dimensions into plain coordinates, which files can hold."""
+    stacked = [dim for dim in ds.dims if dim in ds.indexes and ds.indexes[dim].nlevels > 1]
+    return ds.reset_index(stacked) if stacked else ds
 
 
 def append_store(ds: xr.Dataset, path: PathLike, *, dim: str | None = None) -> None:
@@ -120,7 +127,7 @@ def append_store(ds: xr.Dataset, path: PathLike, *, dim: str | None = None) -> N
         dim = sample_dim(stored, dim)
         uploads = [
             _extended(change, change.old, str(name), stored.variables[name], variable, dim)
-            for name, variable in conform(ds, stored, dim).items()
+            for name, variable in conform(without_multiindexes(ds), stored, dim).items()
         ]
         if ds.sizes[dim]:
             _commit(change, change.old, uploads)
@@ -132,6 +139,8 @@ def _whole(change: Transaction, name: Any, variable: xr.Variable, chunk_bytes: i
     rows = rows_per_chunk(values.shape, encoding.dtype, chunk_bytes)
     dims = tuple(map(str, variable.dims))
     attrs = {**own_attrs(variable.attrs), **encoding.attrs}
+    if "_FillValue" in attrs:  # xarray reads that name only in a binary form of its own
+        attrs.setdefault("missing_value", attrs.pop("_FillValue"))
     layout = Layout(name, dims, values.shape, encoding.dtype, rows, attrs=attrs)
     return Upload(change.beside_old(layout), encoding, values)
 
@@ -141,16 +150,21 @@ def _extended(
 ) -> Upload:
     layout = parse_layout(name, manifest.arrays[name])
     old = old.to_base_variable()
-    if layout is None or layout.n_chunks <= 1 or old.dims[0] != dim:
-        # Rewriting a small array lets its chunks grow, however few samples it began with.
-        joined = _join(old, new, dim)
-        return _whole(change, name, joined, manifest.details["chunk_bytes"])
+    encoding = choose_encoding(storable_values(new), name)
+    # Rewriting a small array lets its chunks grow, however few samples it began with.
+    if (
+        layout is None
+        or layout.n_chunks <= 1
+        or old.dims[0] != dim
+        or "json" in (layout.attrs.get(TYPE), encoding.attrs.get(TYPE))
+    ):
+        return _whole(change, name, _join(old, new, dim), manifest.details["chunk_bytes"])
     # The last chunk is replaced by one that begins with the same samples, so it serves both
     # versions.
     first = len(old) // layout.rows
     values = storable_values(_join(old[first * layout.rows :], new, dim))
     grown = replace(layout, shape=(len(old) + len(new), *old.shape[1:]))
-    return Upload(grown, choose_encoding(values, name), values, first)
+    return Upload(grown, encoding, values, first)
 
 
 def _join(old: xr.Variable, new: xr.Variable, dim: str) -> xr.Variable:

@@ -16,7 +16,7 @@ from dask.task_spec import Task
 
 from .. import progress
 from .chunks import Layout, read_array, read_chunk, write_array, write_chunk
-from .encoding import TYPE, Encoding, decode
+from .encoding import TYPE, Encoding, decode, values_of
 from .locations import Location
 
 _TASK = "Writing"
@@ -36,7 +36,7 @@ class _Reader:
 def lazy_array(location: Location, layout: Layout) -> Any:
     """Return a stored array with one Dask chunk, and one task, for each stored chunk."""
     kind = layout.attrs.get(TYPE)
-    if not layout.shape or not layout.n_chunks or kind == "cftime":
+    if not layout.shape or not layout.n_chunks or kind in ("cftime", "json"):
         return decode(read_array(location, layout), layout.attrs)
     # Text stays as objects, because its width is unknown until every chunk has been read.
     attrs = {TYPE: kind} if kind not in (None, "str") else {}
@@ -53,11 +53,9 @@ def lazy_array(location: Location, layout: Layout) -> Any:
 
 def storable_values(variable: Any) -> Any:
     """Return an xarray Variable's values as a Dask array if they can be streamed, else NumPy."""
-    lazy = isinstance(variable.data, da.Array)
-    if lazy and variable.dtype.kind == "O" and variable.ndim and variable.size:
-        # Only a value can tell dates from text, and dates are small enough to load.
-        lazy = isinstance(variable[(0,) * variable.ndim].values.item(), str)
-    return variable.data if lazy else np.asarray(variable.values)
+    # Only the values can tell what an array of objects holds, and such labels are small.
+    lazy = isinstance(variable.data, da.Array) and variable.dtype.kind != "O"
+    return variable.data if lazy else values_of(variable)
 
 
 @dataclass(frozen=True)

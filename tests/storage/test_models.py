@@ -2,6 +2,7 @@ import json
 import os
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from hypothesis import given
@@ -70,6 +71,26 @@ def test_labelled_state_comes_back_from_anywhere(labelled, place):
     assert_same(Journal(f"{place}/journal").get("a/../b"), labelled)
 
 
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.period_range("2000-01", periods=3, freq="M"),
+        pd.interval_range(0.0, 1.5, periods=3),
+        pd.date_range("2000", periods=3, tz="Asia/Tokyo"),
+        pd.date_range("2000", periods=3).date,
+        pd.Categorical(["b", "a", "c"]),
+        np.array([1, "full", 2.5], dtype=object),
+    ],
+    ids=["periods", "intervals", "zoned", "dates", "categories", "mixed"],
+)
+def test_unusual_labels_keep_their_values(tmp_path, labels):
+    data = xr.Dataset({"y": ("band", [1.0, 2.0, 3.0])}, {"band": labels})
+    write_state(data, tmp_path / "model")
+    write_store(data, tmp_path / "store")
+    for found in (read_state(tmp_path / "model"), open_store(tmp_path / "store")):
+        assert list(found.indexes["band"]) == list(labels)
+
+
 def test_plain_xarray_reads_a_models_arrays_with_their_labels(labelled, tmp_path):
     write_state(labelled, tmp_path / "model")
     plain = xr.open_zarr(tmp_path / "model").compute()
@@ -79,7 +100,7 @@ def test_plain_xarray_reads_a_models_arrays_with_their_labels(labelled, tmp_path
 
 @pytest.mark.parametrize("value", [object(), {1: 2}, np.array([print]), {3}])
 def test_what_only_pickle_could_hold_is_refused(tmp_path, value):
-    with pytest.raises(ValueError, match=r"cannot be saved|only if all are strings"):
+    with pytest.raises(ValueError, match="cannot be saved"):
         write_state({"odd": value}, tmp_path / "model")
     assert not os.listdir(tmp_path)
 

@@ -197,6 +197,16 @@ def test_appending_leaves_full_chunks_untouched(dataset, store):
     xr.testing.assert_equal(xr.open_zarr(store).compute(), xr.concat([dataset, more], "sample"))
 
 
+def test_a_missing_label_can_be_appended_to_text(tmp_path):
+    parts = [np.array(labels, dtype=object) for labels in (["a", "1", "c"], [None], ["null"])]
+    first, *others = (xr.Dataset({"y": ("sample", part)}) for part in parts)
+    write_store(first, tmp_path / "a.zarr", chunk_bytes=128)
+    for other in others:
+        append_store(other, tmp_path / "a.zarr")
+    found = open_store(tmp_path / "a.zarr").y.to_series()
+    assert list(found.fillna("gap")) == ["a", "1", "c", "gap", "null"]
+
+
 MISFITS = {
     "already holds 1 of": lambda ds: ds.assign_coords(sample=np.arange(39, 79)),
     "only one side has": lambda ds: ds.drop_vars("y"),
