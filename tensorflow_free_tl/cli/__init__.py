@@ -3,10 +3,10 @@
 import sys
 from collections.abc import Sequence
 
-from cyclopts import App, CycloptsError, Parameter
-
 from tensorflow_free_tl import __version__
+from tensorflow_free_tl.flows.faults import is_bad_input
 
+SUMMARY = "Tensor regression, decomposition and classification for data larger than memory."
 COMMANDS = {
     "ingest": "Turn images, tables, NetCDF or array files into a store.",
     "features": "Compute feature tensors from a store of images.",
@@ -25,41 +25,31 @@ FAILED = 1
 INTERRUPTED = 130
 
 
-def build_app() -> App:
-    """Return the command line, with every subcommand registered but none imported."""
-    app = App(
-        name="tftl",
-        help="Tensor regression, decomposition and classification for data larger than memory.",
-        version=__version__,
-        help_format="plaintext",
-        default_parameter=Parameter(negative=()),
-        result_action="return_value",
-        exit_on_error=False,
-        print_error=False,
-        suppress_keyboard_interrupt=False,
-    )
-    for position, (name, summary) in enumerate(COMMANDS.items()):
-        app.command(f"{__name__}.{name}:{name}", name=name, help=summary, sort_key=position)
-    return app
-
-
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status: 0, 2 for bad input, or 1 for a failure."""
-    from tensorflow_free_tl.cli.messages import messages_on_stderr
-    from tensorflow_free_tl.flows.faults import is_bad_input
+    command, *words = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    # These two are answered without the parser, whose import takes most of a third of a second.
+    if command in ("--help", "-h", "--version"):
+        print(__version__ if command == "--version" else _overview())
+        return 0
+    from tensorflow_free_tl.cli.parsing import run_command
 
     try:
-        with messages_on_stderr():
-            build_app()(argv)
+        run_command(command, words, COMMANDS)
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return INTERRUPTED
     except Exception as error:
-        bad_input = isinstance(error, CycloptsError) or is_bad_input(error)
-        if not bad_input and not isinstance(error, OSError):
+        if not is_bad_input(error) and not isinstance(error, OSError):
             raise
-        if isinstance(error, CycloptsError):
-            error.verbose = False
         print(f"Error: {error}", file=sys.stderr)
-        return BAD_INPUT if bad_input else FAILED
+        return BAD_INPUT if is_bad_input(error) else FAILED
     return 0
+
+
+def _overview() -> str:
+    listing = "\n".join(f"  {name:<11}{summary}" for name, summary in COMMANDS.items())
+    return (
+        f"Usage: tftl COMMAND [OPTIONS]\n\n{SUMMARY}\n\nCommands:\n{listing}\n\n"
+        "tftl COMMAND --help lists a command's options, and tftl --version prints the version."
+    )

@@ -38,6 +38,11 @@ class ComputeSettings(Settings):
     memory_limit: str | None = None
     device: Literal["cpu", "cuda"] = "cpu"
 
+    @property
+    def wants_cluster(self) -> bool:
+        """Whether any setting asks for a cluster."""
+        return bool(self.cluster or self.workers or self.memory_limit)
+
     def connect(self) -> "AbstractContextManager[Client | None]":
         """Return a context that holds the cluster's client, or None if none is asked for."""
         from tensorflow_free_tl.cluster.connect import connect

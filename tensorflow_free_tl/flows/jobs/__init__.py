@@ -1,0 +1,1 @@
+"""Job files, and the Prefect flows that carry them out."""
