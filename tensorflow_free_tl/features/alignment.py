@@ -34,7 +34,7 @@ class FaceAligner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     template_ : ndarray of (n_points, 2)
     """
 
-    def __init__(self, size: tuple[int, int] = (32, 32), template: Any = None) -> None:
+    def __init__(self, size: tuple[int, ...] = (32, 32), template: Any = None) -> None:
         self.size = size
         self.template = template
 

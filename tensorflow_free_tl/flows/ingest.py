@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, model_validator
 
 from tensorflow_free_tl.flows.settings import Settings
 from tensorflow_free_tl.flows.stage_settings import Names
@@ -17,14 +17,13 @@ def _as_pair(value: Any) -> Any:
     if value is None:
         return None
     items = value if isinstance(value, list | tuple) else [value]
-    parts = [part for item in items for part in re.split("[xX×,]", str(item))]
-    if len(parts) not in (1, 2):
-        raise ValueError("give rows and columns, such as 40x30")
+    parts = [part.strip() for item in items for part in re.split("[xX×,]", str(item))]
+    if len(parts) not in (1, 2) or not all(p.isdecimal() and 0 < int(p) <= MAX_SIDE for p in parts):
+        raise ValueError(f"give rows and columns from 1 to {MAX_SIDE}, such as 40x30")
     return parts * 2 if len(parts) == 1 else parts
 
 
-_Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
-Pair = Annotated[tuple[_Side, _Side] | None, BeforeValidator(_as_pair)]
+Pair = Annotated[tuple[int, ...] | None, BeforeValidator(_as_pair)]
 Kind = Literal["humaneva", "images", "pointing04", "fgnet", "netcdf", "arrays"]
 
 _PICTURES = {"size", "color"}
@@ -53,8 +52,7 @@ class IngestOptions(Settings):
     targets
         The table's columns to predict, such as pan,tilt.
     groups
-        Columns or arrays to keep as coordinates, such as person. By default, every other column
-        of a table that holds names or whole numbers.
+        Columns or arrays to keep as coordinates; by default all columns of names or whole numbers.
     box
         The table's four columns for the left, top, width and height to crop to.
     decimal
@@ -86,7 +84,7 @@ class IngestOptions(Settings):
     decimal: Literal[".", ","] | None = None
     units: str | None = None
     background: Path | None = None
-    camera: Annotated[int, Field(ge=1, le=3)] | None = None
+    camera: int | None = None
     variables: Names | None = None
     sample_dim: str | None = None
     x: str | None = None
@@ -112,6 +110,8 @@ class IngestSettings(IngestOptions):
         about_table = given & {"targets", "groups", "box", "decimal"}
         if self.kind == "images" and about_table and not self.table:
             raise ValueError(f"{', '.join(sorted(about_table))} needs a table")
+        if self.camera not in (None, 1, 2, 3):
+            raise ValueError(f"camera must be 1, 2 or 3, not {self.camera}")
         if self.box is not None and len(self.box) != 4:
             raise ValueError("box takes four columns: left, top, width and height")
         return self

@@ -33,8 +33,7 @@ class FeatureSettings(Settings):
     Parameters
     ----------
     kind
-        Normalised intensity, log-Gabor magnitudes, LBP histograms of those magnitudes, frames
-        without their background, or the HoG of the silhouette.
+        The feature. lbp is computed on log-Gabor magnitudes, and hog inside the silhouette.
     x
         The variable that holds the images.
     n_scales

@@ -1,6 +1,7 @@
 """Opens any kind of source as a lazy dataset that records how it was read."""
 
 import hashlib
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,9 @@ def open_source(settings: IngestSettings, template: Any = None) -> xr.Dataset:
     template : array of (n_points, 2), optional
         The landmarks that FG-NET faces are aligned to; by default their own mean.
     """
+    # Workers may run in another working directory.
+    paths = {key: path.expanduser().absolute() for key, path in settings if isinstance(path, Path)}
+    settings = settings.model_copy(update=paths)
     step: dict[str, Any] = {}
     if settings.kind == "netcdf":
         dataset = read_netcdf(settings.source, settings.variables, settings.sample_dim)

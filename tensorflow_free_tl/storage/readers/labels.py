@@ -61,7 +61,7 @@ def read_labels(path: Path, columns: Columns) -> Labels:
     file = next((name for name in FILE_COLUMNS if name in table.columns), None)
     frame = [FRAME] if FRAME in table.columns else []
     box = _box_columns(table, columns)
-    groups = [table.find(name) for name in columns.groups or ()]
+    groups = [table.find(name) for name in columns.groups or () if name]
     spare = [name for name in table.columns if name not in (file, *frame, *box, *groups)]
     targets = _pose_columns(table) if columns.poses else _target_columns(table, columns, spare)
     if columns.groups is None:
@@ -81,7 +81,7 @@ def read_labels(path: Path, columns: Columns) -> Labels:
 def _box_columns(table: Table, columns: Columns) -> list[str]:
     if columns.box is not None:
         return [table.find(name) for name in columns.box]
-    free = set(table.columns) - {table.find(name) for name in columns.targets or ()}
+    free = set(table.columns) - {table.find(name) for name in columns.targets or () if name}
     if free >= set(BOX):
         return list(BOX)
     if free >= {"width", "height"} or free >= {"w", "h"}:
@@ -95,7 +95,7 @@ def _box_columns(table: Table, columns: Columns) -> list[str]:
 
 def _target_columns(table: Table, columns: Columns, spare: list[str]) -> list[str]:
     if columns.targets is not None:
-        return list(dict.fromkeys(table.find(name) for name in columns.targets))
+        return list(dict.fromkeys(table.find(name) for name in columns.targets if name))
     if len(spare) > 1:
         raise ValueError(f"Set targets to the columns of {table.path} to predict, among {spare}.")
     return spare

@@ -59,7 +59,7 @@ class Picture:
 class Look:
     """How every picture is to come out: resized to (rows, columns) or not, grey or in colour."""
 
-    size: tuple[int, int] | None = None
+    size: tuple[int, ...] | None = None
     color: bool = False
 
 
@@ -171,7 +171,7 @@ def _to_array(image: Image.Image, look: Look) -> np.ndarray:
             image = image.convert("RGBA")
         image = image.convert("RGB" if look.color else "L")
     if look.size is not None:
-        image = image.resize(look.size[::-1], Image.Resampling.BICUBIC)
+        image = image.resize((look.size[1], look.size[0]), Image.Resampling.BICUBIC)
     pixels = np.asarray(image)
     if sixteen_bit:
         pixels = np.rint(pixels).clip(0, 2**16 - 1).astype(np.uint16)
