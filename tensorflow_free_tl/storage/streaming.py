@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import uuid
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
+from dask.highlevelgraph import HighLevelGraph
 from dask.system import CPU_COUNT
-from dask.task_spec import Task
+from dask.task_spec import Task, TaskRef
 
 from .. import progress
 from .chunks import Layout, read_array, read_chunk, write_array, write_chunk
@@ -73,11 +76,16 @@ class _Writer:
     location: Location
     upload: Upload
 
-    def __call__(self, block: np.ndarray, block_id: tuple[int, ...]) -> np.ndarray:
-        upload = self.upload
-        encoded = upload.encoding.encode(np.asarray(block))
-        write_chunk(self.location, upload.layout, upload.first + block_id[0], encoded)
-        return np.empty((1,) * encoded.ndim, bool)
+    def __call__(self, index: int, skipped: int, *blocks: np.ndarray) -> np.ndarray:
+        """Write one chunk from consecutive blocks, whose first `skipped` samples precede it."""
+        layout, parts = self.upload.layout, []
+        wanted = layout.rows_in(index)
+        for block in blocks:
+            parts.append(np.asarray(block[skipped : skipped + wanted]))
+            skipped, wanted = 0, wanted - len(parts[-1])
+        samples = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        write_chunk(self.location, layout, index, self.upload.encoding.encode(samples))
+        return np.empty(1, bool)
 
 
 def write_all(location: Location, uploads: Sequence[Upload]) -> None:
@@ -86,18 +94,29 @@ def write_all(location: Location, uploads: Sequence[Upload]) -> None:
     for upload in uploads:
         layout, values = upload.layout, upload.values
         if isinstance(values, da.Array) and values.ndim and values.size:
-            blocks = values.rechunk(layout.chunk_shape, method="tasks")
-            receipt = blocks.map_blocks(
-                _Writer(location, replace(upload, values=None)),
-                name=f"write-{uuid.uuid4().hex}",
-                chunks=(1,) * values.ndim,
-                meta=np.empty((0,) * values.ndim, bool),
-            )
-            receipts.append(receipt)
+            receipts.append(_lazy_write(location, upload))
         else:
             write_array(location, layout, upload.encoding.encode(np.asarray(values)), upload.first)
     if receipts:
         _run(receipts)
+
+
+def _lazy_write(location: Location, upload: Upload) -> da.Array:
+    """Return an array whose tasks each cut one chunk from the source's blocks and write it."""
+    layout, source = upload.layout, upload.values
+    source = source.rechunk(dict.fromkeys(range(1, source.ndim), -1), method="tasks")
+    edges = [0, *accumulate(source.chunks[0])]
+    write = _Writer(location, replace(upload, values=None))
+    name, zeros = f"write-{uuid.uuid4().hex}", (0,) * (source.ndim - 1)
+    tasks = {}
+    for number, start in enumerate(range(0, len(source), layout.rows)):
+        first = bisect_right(edges, start) - 1
+        stop = bisect_left(edges, min(start + layout.rows, len(source)))
+        blocks = [TaskRef((source.name, index, *zeros)) for index in range(first, stop)]
+        key = (name, number)
+        tasks[key] = Task(key, write, upload.first + number, start - edges[first], *blocks)
+    graph = HighLevelGraph.from_collections(name, tasks, dependencies=[source])
+    return da.Array(graph, name, ((1,) * len(tasks),), dtype=bool)
 
 
 def _run(receipts: list[da.Array]) -> None:
@@ -115,7 +134,9 @@ def _run(receipts: list[da.Array]) -> None:
     threads = dask.config.get("num_workers", None) or CPU_COUNT
     with ThreadPoolExecutor(threads) as pool:
         options = {"pool": pool} if scheduler is dask.threaded.get else {}
-        dask.compute(*receipts, callbacks=[(None, None, None, report, None)], **options)
+        # compute would add a task that needs every other, and Dask then orders the work so that
+        # a fixed share of the source stays in memory.
+        dask.persist(*receipts, callbacks=[(None, None, None, report, None)], **options)
 
 
 def _run_on_cluster(client: Any, receipts: list[da.Array]) -> None:

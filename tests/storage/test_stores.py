@@ -1,7 +1,9 @@
 import itertools
 import json
 import os
+import weakref
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -91,6 +93,29 @@ def test_a_damaged_chunk_is_named_by_a_worker(dataset, tmp_path, client, damage)
     DAMAGE[damage](tmp_path / "a.zarr/x/c/3/0/0")
     with pytest.raises(ValueError, match="Chunk x/c/3/0/0"):
         open_store(tmp_path / "a.zarr").x.sum().compute()
+
+
+@given(sizes=st.lists(st.integers(0, 9), min_size=1, max_size=6), rows=st.integers(1, 12))
+def test_any_chunking_of_the_source_gives_the_same_store(tmp_path_factory, sizes, rows):
+    path, values = tmp_path_factory.mktemp("any") / "a.zarr", np.arange(sum(sizes))
+    lazy = da.from_array(values, chunks=(tuple(sizes),))
+    write_store(xr.Dataset({"x": ("sample", lazy)}), path, chunk_bytes=8 * rows)
+    np.testing.assert_array_equal(open_store(path).x, values)
+
+
+def test_few_blocks_are_held_however_long_the_source_is(tmp_path):
+    held, counts = weakref.WeakValueDictionary(), []
+
+    def made(block, block_id):
+        held[block_id] = block = block.copy()
+        counts.append(len(held))
+        return block
+
+    lazy = da.ones((3000, 2), chunks=(7, 2)).map_blocks(made, meta=np.empty((0, 0)))
+    with dask.config.set(scheduler="sync"):
+        write_store(xr.Dataset({"x": (("sample", "a"), lazy)}), tmp_path / "a", chunk_bytes=272)
+    assert len(counts) == 429
+    assert max(counts) < 10
 
 
 def test_a_slice_of_a_store_can_replace_it(dataset, store):
