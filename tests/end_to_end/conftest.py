@@ -1,11 +1,14 @@
 import contextlib
 import io
 import os
+import re
+import shlex
 import socket
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 import httpx
 import numpy as np
@@ -157,3 +160,23 @@ def configured(server, monkeypatch):
     monkeypatch.setenv("PREFECT_API_URL", url)
     with temporary_settings({PREFECT_API_URL: url}):
         yield server
+
+
+@pytest.fixture
+def follow(tftl, tmp_path, monkeypatch):
+    """Carry out a docs page in the scratch folder, and return what each command printed."""
+
+    def run(page):
+        monkeypatch.chdir(tmp_path)
+        text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
+        printed = []
+        for language, body in re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
+            if language == "toml":
+                Path(body.splitlines()[0].removeprefix("# ")).write_text(body, encoding="utf-8")
+            elif language == "sh":
+                printed += [tftl(*shlex.split(line)[1:]) for line in body.splitlines()]
+            elif language == "python":
+                exec(compile(body, page, "exec"), {"__name__": "example"})
+        return printed
+
+    return run

@@ -166,3 +166,24 @@ def test_a_damaged_chunk_is_named_and_no_model_is_left(tftl, store, tmp_path):
     error = tftl("fit", store, "--rank", 1, "--alpha", 1, "-o", "model.zarr", status=2).err
     assert chunk.relative_to(store).as_posix() in error
     assert not (tmp_path / "model.zarr").exists()
+
+
+def test_the_examples_of_the_commands_page(follow, store):
+    assert number(follow("commands.md")[1].facts["R²"]) > 0.99
+
+
+def test_the_batch_guide(follow, tmp_path, rng):
+    rows, columns = np.mgrid[:40, :40]
+    angles = rng.uniform(-30, 30, (72, 2)).round()
+    for index, (pan, tilt) in enumerate(angles):
+        folder = tmp_path / ("photos" if index < 64 else "new-photos")
+        folder.mkdir(exist_ok=True)
+        blob = np.exp(-((rows - 20 - tilt / 6) ** 2 + (columns - 20 - pan / 6) ** 2) / 50)
+        Image.fromarray((250 * blob).astype("uint8")).save(folder / f"{index:04}.png")
+    labels = pd.DataFrame(angles[:64], columns=["pan", "tilt"])
+    labels.insert(0, "file", [f"{index:04}.png" for index in range(64)])
+    labels.assign(person=1 + np.arange(64) // 8).to_csv("labels.csv", index=False)
+    follow("guide-batch.md")
+    table = pd.read_csv("predictions.csv")
+    assert table["file"].tolist() == [f"{index:04}.png" for index in range(64, 72)]
+    assert np.abs(table[["y_pan", "y_tilt"]].to_numpy() - angles[64:]).mean() < 3

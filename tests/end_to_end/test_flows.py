@@ -321,3 +321,28 @@ def test_prefect_yaml_deploys_to_a_work_pool_whose_worker_runs_a_job(
         lambda: configured.get(f"/flow_runs/{run['id']}").json()["state_type"] == "COMPLETED", 30
     )
     assert load(tmp_path / "runs/refit/models/ridge.zarr").rank_.values.tolist() == [1, 1]
+
+
+@pytest.mark.usefixtures("configured", "no_plots")
+def test_the_example_of_the_job_files_page(follow, store, tmp_path):
+    planned, ran = follow("job-files.md")
+    assert planned.facts["model tensor"].startswith("2 fits")
+    assert "4 run, 0 reused" in ran.out
+
+
+@pytest.mark.usefixtures("configured", "no_plots")
+def test_the_prefect_guide(follow, planted, tmp_path):
+    (tmp_path / "incoming").mkdir()
+    names = {"x": "sst", "y": "rain", "sample": "time", "row": "lat", "column": "lon"}
+    for year, file in {
+        2024: "incoming/2024.nc",
+        2025: "incoming/2025.nc",
+        2026: "latest.nc",
+    }.items():
+        ds = planted(60, seed=year).reset_coords(drop=True).rename(**names, angle="station")
+        ds.assign_coords(time=pd.date_range(str(year), periods=60)).to_netcdf(tmp_path / file)
+    follow("guide-prefect.md")
+    assert load("runs/refit/models/rain.zarr").metadata_["n_samples"] == 120
+    assert stages_run(tmp_path / "runs/refit") == []
+    assert len(pd.read_csv("runs/score/predictions.csv")) == 60
+    assert tables(tmp_path / "runs/score")["scores"][0]["R²"] > 0.99
