@@ -145,28 +145,22 @@ def open_for_model(source: str | Path, preprocessing: Mapping[str, Any] | None) 
     if not own and _holds_features(dataset, record):
         return dataset
     given = own.get(INGEST, {})
-    if "pixels" in fitted and "pixels" in given:
-        # Faces that were aligned elsewhere have no template to compare.
-        keys = [key for key in PIXEL_KEYS if key != "template" or key in given]
-        if found := differences(_with_size(fitted, given), _with_size(given, fitted), keys):
-            raise ValueError(
-                f"The model's images were ingested with {found} as in {source}. Ingest these "
-                "alike, or give the model the image files themselves."
-            )
-    if "camera" in given and "camera" not in fitted and _ends_in_hog(record):
-        return dataset
-    if "camera" in fitted and _ends_in_hog(own):
+    # Faces aligned elsewhere have no template to compare, and a HoG suits frames of any shape.
+    free = {"template": "template" not in given, "shape": _ends_in_hog(record)}
+    keys = [
+        key for key in PIXEL_KEYS if "pixels" in fitted and "pixels" in given and not free.get(key)
+    ]
+    if found := differences(fitted, given, keys):
+        raise ValueError(
+            f"The model's images had {found} as in {source}. Ingest these with the same settings."
+        )
+    # HumanEva's .mat files hold a HoG that no step of ours made.
+    if ("camera" in given and _ends_in_hog(record)) or ("camera" in fitted and _ends_in_hog(own)):
         return dataset
     return catch_up(dataset, record)
 
 
-def _with_size(step: Mapping[str, Any], other: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Images kept at their own size may well have the other side's; the model checks shapes."""
-    return {**step, "size": step.get("size") or other.get("size")}
-
-
 def _ends_in_hog(record: Mapping[str, Any]) -> bool:
-    """HumanEva's .mat files hold a HoG that no step of ours made."""
     return [step["kind"] for step in record.get(FEATURES, [])][-1:] == ["hog"]
 
 

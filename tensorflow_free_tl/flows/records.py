@@ -9,9 +9,9 @@ from typing import Any
 RECORD = "preprocessing"
 INGEST = "ingest"
 FEATURES = "features"
-PIXEL_KEYS = ("size", "color", "pixels", "template")
+PIXEL_KEYS = ("shape", "color", "pixels", "template")
 """What decides the pixels that an image is turned into."""
-_DATA_KEYS = ("kind", "camera", *PIXEL_KEYS, "background_digest")
+_DATA_KEYS = ("kind", "camera", "size", *PIXEL_KEYS, "background_digest")
 _TOO_LONG_TO_SHOW = {"template": "another template", "background_digest": "another background"}
 
 

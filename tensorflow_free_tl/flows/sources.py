@@ -81,8 +81,9 @@ def _open_pictures(settings: IngestSettings, template: Any) -> tuple[xr.Dataset,
         dataset["background"] = _background(settings, dataset["x"], look)
         step["background"] = str(settings.background.resolve())
         step["background_digest"] = hashlib.sha256(dataset["background"].values).hexdigest()[:16]
-    size = look.size and list(look.size)
-    return dataset, {"size": size, "color": look.color, "pixels": dataset["x"].dtype.name, **step}
+    asked = {"size": look.size and list(look.size), "color": look.color}
+    found = {"shape": list(dataset["x"].shape[1:3]), "pixels": dataset["x"].dtype.name}
+    return dataset, asked | found | step
 
 
 def _background(settings: IngestSettings, frames: xr.DataArray, look: Look) -> xr.Variable:
