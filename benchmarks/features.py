@@ -43,7 +43,7 @@ def loop_over_images(images):
     for n, image in enumerate(images):
         magnitudes = log_gabor_magnitudes(image[None].astype(np.float32), 4, 8)[0]
         for scale, orientation in np.ndindex(4, 8):
-            codes = local_binary_pattern(magnitudes[scale, orientation], 8, 1, "nri_uniform")
+            codes = local_binary_pattern(magnitudes[..., scale, orientation], 8, 1, "nri_uniform")
             bins = (codes.astype(int) + REGION_OFFSETS).ravel()
             features[n, :, scale, orientation] = np.bincount(bins, minlength=944) / 64
     return features

@@ -105,8 +105,8 @@ def _checked(landmarks: Any) -> np.ndarray:
     points = np.array(landmarks, dtype=np.float64)
     if points.ndim != 3 or points.shape[1] < 3 or points.shape[2] != 2:
         raise ValueError(f"landmarks must have shape (n_samples, n_points, 2), not {points.shape}.")
-    usable = np.isfinite(points).all(axis=(1, 2))
-    usable[usable] = np.ptp(points[usable], axis=1).all(axis=1)
+    spread = (points.max(axis=1) > points.min(axis=1)).all(axis=1)
+    usable = spread & np.isfinite(points).all(axis=(1, 2))
     if not usable.all():
         raise ValueError(f"The landmarks of sample {usable.argmin()} are not finite, or coincide.")
     return points

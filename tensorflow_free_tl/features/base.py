@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 from sklearn.base import BaseEstimator, TransformerMixin
 
+from tensorflow_free_tl.blocks.base import BLOCK_BYTES
 from tensorflow_free_tl.blocks.block import Block
 from tensorflow_free_tl.blocks.mapping import map_samples
 from tensorflow_free_tl.storage.chunks import CHUNK_BYTES, rows_per_chunk
@@ -92,14 +93,7 @@ def as_images(X: Any) -> Any:
 
 def apply(recipe: Recipe, images: Any) -> Any:
     """Compute a recipe for all images, and label the result if they are labelled."""
-    values = images.data if isinstance(images, xr.DataArray) else images
-    if isinstance(values, da.Array):
-        # A feature can be a hundred times the size of its image, so the result sizes the chunks.
-        rows = rows_per_chunk((len(values), *recipe.shape), np.dtype(recipe.dtype), CHUNK_BYTES)
-        if rows < max(values.chunks[0]):
-            values = values.rechunk({0: rows})
-    kernel = partial(_in_batches, recipe, values.dtype.kind == "f")
-    result = map_samples(kernel, values, recipe.shape, recipe.dtype, block_dtype="float32")
+    result = _map(recipe, images.data if isinstance(images, xr.DataArray) else images)
     if not isinstance(images, xr.DataArray):
         return result
     kept = [images.dims[0], *(images.dims[1 + d] for d in recipe.dims if isinstance(d, int))]
@@ -108,6 +102,25 @@ def apply(recipe: Recipe, images: Any) -> Any:
     if taken := [name for name in recipe.dims if name in coords]:
         raise ValueError(f"The feature has an axis {taken[0]!r}; rename the images' coordinate.")
     return xr.DataArray(result, coords | dict(recipe.coords), dims, name=images.name)
+
+
+def _map(recipe: Recipe, images: Any) -> Any:
+    # A feature can be a hundred times the size of its image, so the result sizes the blocks.
+    rows = rows_per_chunk((len(images), *recipe.shape), np.dtype(recipe.dtype), CHUNK_BYTES)
+    kernel = partial(_in_batches, recipe, images.dtype.kind == "f")
+    if isinstance(images, da.Array):
+        images = images.rechunk({0: rows}) if rows < max(images.chunks[0]) else images
+        return map_samples(kernel, images, recipe.shape, recipe.dtype, block_dtype="float32")
+    result = np.empty((len(images), *recipe.shape), recipe.dtype)
+
+    def fill(block: Block) -> np.ndarray:
+        """Write in place, since gathering the blocks afterwards would double the memory."""
+        result[block.origin[0] : block.origin[0] + len(block.values)] = kernel(block)
+        return np.empty((len(block.values), 0))
+
+    block_bytes = min(BLOCK_BYTES, 4 * rows * images[0].size)
+    map_samples(fill, images, (0,), recipe.dtype, block_dtype="float32", block_bytes=block_bytes)
+    return result
 
 
 def _in_batches(recipe: Recipe, check_finite: bool, block: Block) -> np.ndarray:

@@ -10,8 +10,8 @@ from tensorflow_free_tl.features.lbp import N_PATTERNS, pattern_histograms
 
 MAX_SCALES = 8
 MAX_ORIENTATIONS = 32
-MAX_RESPONSES = 2**26
-_RESPONSES_IN_CACHE = 2**17
+MAX_RESPONSES = 2**24
+_RESPONSES_IN_CACHE = 2**16
 
 
 class NormalisedIntensity(ImageFeature):
@@ -52,7 +52,7 @@ class LogGabor(ImageFeature):
 
 
 def _magnitudes(bank: tuple[int, int], images: np.ndarray, first: int) -> np.ndarray:
-    return log_gabor_magnitudes(to_grey(images), *bank).transpose(0, 3, 4, 1, 2)
+    return log_gabor_magnitudes(to_grey(images), *bank)
 
 
 class LogGaborLBP(ImageFeature):
@@ -94,10 +94,10 @@ def _histograms(
     bank: tuple[int, int], grid: tuple[int, int], sqrt: bool, images: np.ndarray, first: int
 ) -> np.ndarray:
     maps = log_gabor_magnitudes(to_grey(images), *bank)
-    histograms = pattern_histograms(maps.reshape(-1, *maps.shape[3:]), grid)
+    histograms = pattern_histograms(maps.reshape(*maps.shape[:3], -1), grid)
     if sqrt:
         np.sqrt(histograms, out=histograms)
-    return histograms.reshape(len(images), *bank, -1).transpose(0, 3, 1, 2)
+    return histograms.reshape(len(images), -1, *bank)
 
 
 def _checked_bank(n_scales: int, n_orientations: int, shape: tuple[int, ...]) -> tuple[int, int]:

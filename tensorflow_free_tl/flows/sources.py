@@ -4,7 +4,6 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from tensorflow_free_tl.flows.ingest import IngestSettings
@@ -80,10 +79,11 @@ def _open_pictures(settings: IngestSettings, template: Any) -> tuple[xr.Dataset,
     if settings.background is not None:
         dataset["background"] = _background(settings, dataset["x"], look)
         step["background"] = str(settings.background.resolve())
-        step["background_digest"] = hashlib.sha256(dataset["background"].values).hexdigest()[:16]
+        pixels = dataset["background"].values.tobytes()
+        step["background_digest"] = hashlib.sha256(pixels).hexdigest()[:16]
     asked = {"size": look.size and list(look.size), "color": look.color}
-    found = {"shape": list(dataset["x"].shape[1:3]), "pixels": dataset["x"].dtype.name}
-    return dataset, asked | found | step
+    seen = {"shape": list(dataset["x"].shape[1:3]), "pixels": dataset["x"].dtype.name}
+    return dataset, asked | seen | step
 
 
 def _background(settings: IngestSettings, frames: xr.DataArray, look: Look) -> xr.Variable:
@@ -94,4 +94,4 @@ def _background(settings: IngestSettings, frames: xr.DataArray, look: Look) -> x
             f"The background {settings.background} is {background.shape} of {background.dtype}, "
             f"but the frames are {frames.shape[1:]} of {frames.dtype}."
         )
-    return background.copy(data=np.ascontiguousarray(background.values))
+    return background

@@ -30,8 +30,10 @@ def grating(wavelength, degrees, size=96):
 
 @given(st.integers(1, 12), st.integers(1, 12), st.integers(0, 1000))
 def test_patterns_equal_scikit_images(rows, columns, seed):
-    maps = np.random.default_rng(seed).random((3, rows, columns))
-    np.testing.assert_array_equal(binary_patterns(maps), [skimage_patterns(m) for m in maps])
+    maps = np.random.default_rng(seed).random((2, rows, columns, 3))
+    found = binary_patterns(maps)
+    for n, m in np.ndindex(2, 3):
+        np.testing.assert_array_equal(found[n, :, :, m], skimage_patterns(maps[n, :, :, m]))
 
 
 def test_histograms_equal_a_loop_over_scikit_image(rng):
@@ -63,6 +65,22 @@ def test_a_grating_excites_its_own_filter_with_half_its_amplitude(scale, orienta
     np.testing.assert_allclose(middle[..., scale, orientation], 20, rtol=0.02)
 
 
+@pytest.mark.parametrize("shape", [(32, 32), (13, 20), (1, 7)])
+def test_magnitudes_equal_an_fft_of_the_mirrored_image(shape, rng):
+    image = noise(rng, *shape)
+    spectrum = np.fft.fft2(np.pad(image, [(0, size) for size in shape], "symmetric"))
+    frequency = np.fft.fftfreq(2 * shape[1]) - 1j * np.fft.fftfreq(2 * shape[0])[:, None]
+    radius = np.abs(frequency) + 1e-30
+    found = LogGabor().transform(image[None])[0]
+    for scale, orientation in np.ndindex(4, 8):
+        radial = np.exp(-(np.log(radius * 3 * 1.7**scale) ** 2) / (2 * np.log(0.65) ** 2))
+        turn = np.angle(frequency * np.exp(-1j * np.pi * orientation / 8))
+        angular = np.exp(-(turn**2) / (2 * (np.pi / 8 / 0.8) ** 2))
+        response = np.fft.ifft2(spectrum * radial * angular / (1 + (radius / 0.45) ** 30))
+        expected = np.abs(response[: shape[0], : shape[1]])
+        np.testing.assert_allclose(found[..., scale, orientation], expected, atol=1e-3)
+
+
 def test_filters_ignore_brightness_and_do_not_wrap_around(rng):
     images = noise(rng, 2, 20, 24).astype(np.float32)
     bank = LogGabor()
@@ -70,7 +88,7 @@ def test_filters_ignore_brightness_and_do_not_wrap_around(rng):
     step = np.zeros((1, 32, 64))
     step[..., 32:] = 1
     finest = bank.transform(step)[0, 16, :, 0, 0]
-    assert finest[0] < 0.05 * finest[32]
+    assert finest[0] < 0.02 * finest[32]
 
 
 def test_intensity_has_zero_mean_and_unit_variance(rng):

@@ -147,7 +147,7 @@ def _listed_files(source: Path, paths: list[Path], labels: Labels) -> list[Path]
 
 
 def _spelled(name: str) -> str:
-    return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./").casefold()
+    return unicodedata.normalize("NFKC", name).replace("\\", "/").removeprefix("./").casefold()
 
 
 def _by_name(paths: list[Path], source: Path) -> dict[str, list[Path]]:

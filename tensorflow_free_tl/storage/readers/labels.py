@@ -23,7 +23,7 @@ FILE_COLUMNS = ("file", "filename", "file_name", "path", "image", "video")
 FRAME = "frame"
 BOX = ("left", "top", "width", "height")
 _TAKEN = {"x", "y", "sample", "row", "column", "channel", "target", "joint", "axis", "background"}
-_WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
+_WHOLE_NUMBER = re.compile(r"(0|-?[1-9]\d{0,14})(?:[.,]0{1,2})?", re.ASCII)
 _DECIMAL_NUMBER = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?")
 
 logger = logging.getLogger(__name__)
@@ -142,7 +142,10 @@ def _frames(table: Table, decimal: str | None) -> np.ndarray:
 
 def _is_group(table: Table, name: str) -> bool:
     """Tell columns that could group samples from measurements, and from names we need."""
-    measured = any(_DECIMAL_NUMBER.fullmatch(cell) for cell in table.columns[name])
+    measured = any(
+        _DECIMAL_NUMBER.fullmatch(cell) and not _WHOLE_NUMBER.fullmatch(cell)
+        for cell in table.columns[name]
+    )
     return not measured and name not in _TAKEN and is_array_name(name)
 
 
@@ -150,8 +153,8 @@ def _group(table: Table, name: str) -> np.ndarray:
     if name in _TAKEN or not is_array_name(name):
         raise ValueError(f"A store cannot hold a group named {name!r}; rename it in {table.path}.")
     cells = table.columns[name]
-    if all(map(_WHOLE_NUMBER.fullmatch, cells)):
-        return np.array(cells, dtype=np.int64)
+    if all(wholes := [_WHOLE_NUMBER.fullmatch(cell) for cell in cells]):
+        return np.array([int(whole[1]) for whole in wholes if whole], dtype=np.int64)
     return _names(["" if cell.casefold() in MISSING - {"na"} else cell for cell in cells])
 
 

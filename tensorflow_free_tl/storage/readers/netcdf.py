@@ -72,7 +72,7 @@ def _check_classic_length(path: Path) -> None:
     with path.open("rb") as file:
         if file.read(3) != b"CDF":
             return
-    with netCDF4.Dataset(path.name, memory=np.memmap(path, mode="r")) as dataset:
+    with netCDF4.Dataset(path.name, memory=np.memmap(path, mode="r").data) as dataset:
         dataset.set_auto_maskandscale(False)
         for name, variable in dataset.variables.items():
             try:
@@ -100,6 +100,7 @@ def _calendar(dataset: xr.Dataset, dim: Any) -> str | None:
 def _lazy(path: Path, dataset: xr.Dataset, dim: str) -> xr.Dataset:
     """Read slabs of samples however the file is chunked: a Dask rechunk can hold all of it."""
     variables = {}
+    values: Any
     for name, variable in dataset.variables.items():
         dims = sorted(variable.dims, key=lambda other: other != dim)
         shape = tuple(variable.sizes[other] for other in dims)

@@ -92,7 +92,7 @@ def _rows(path: Path, text: str, delimiter: str, skipped: int) -> Iterator[tuple
     line = skipped + 1
     try:
         for row in reader:
-            cells = [cell.strip() for cell in row]
+            cells = [cell.strip().replace("\N{NO-BREAK SPACE}", " ") for cell in row]
             if any(cells):
                 yield line, cells
             line = skipped + reader.line_num + 1

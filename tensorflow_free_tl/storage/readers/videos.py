@@ -71,7 +71,8 @@ class Video:
 def open_video(path: Path) -> Video:
     """Count a video's frames by decoding them, since headers and packets can miscount."""
     with _opened(path) as (container, stream):
-        stamps, end = [], 0
+        stamps: list[Any] = []
+        end = 0
         for frame in container.decode(stream):
             if frame.is_corrupt:
                 raise ValueError(f"frame {len(stamps)} is damaged")

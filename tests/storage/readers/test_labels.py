@@ -25,6 +25,7 @@ SAVED_OTHERWISE = {
     "bare names": CLEAN.replace("sub/", "").replace(".png", ""),
     "empty columns": CLEAN.replace("\n", ",,\n"),
     "index column": ",file,pan,tilt,person\n0,b2.png,-1.5,1200.25,ann\n1,sub/a1.png,30,,bob\n",
+    "no-break spaces": CLEAN.replace(",30", ",\N{NO-BREAK SPACE}30"),
     "typeset minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
 }
 
@@ -79,7 +80,7 @@ def test_frames_are_matched_to_the_numbers_in_file_names(read, images):
 
 
 def test_classes_and_padded_identifiers_stay_text(read):
-    found = read("file,kind,person,series\nb2,=1+1,007,1\na1,<b>,010,2\n", targets=["kind"])
+    found = read("file,kind,person,series\nb2,=1+1,007,1\na1,<b>,010,2.0\n", targets=["kind"])
     assert found["y"].values.tolist() == ["=1+1", "<b>"]
     assert found["person"].values.tolist() == ["007", "010"]
     assert found["series"].values.tolist() == [1, 2]
