@@ -1,7 +1,7 @@
 """The interface that solvers see, and the loop over one piece of the data."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -15,6 +15,7 @@ from tensorflow_free_tl.blocks.block import Block, Kernel, add, assembled, on_ho
 from tensorflow_free_tl.blocks.devices import to_device
 from tensorflow_free_tl.blocks.memo import remembered
 from tensorflow_free_tl.blocks.plan import Memory
+from tensorflow_free_tl.blocks.threads import thread_map
 
 BLOCK_BYTES = 2**22
 """Small enough that a kernel's later products find the block in the processor's cache."""
@@ -115,14 +116,19 @@ class Blocks(ABC):
             self.n_passes += 1
             return assembled(self._run(job))
 
-        return remembered(lambda: (self._identity, job), compute)
+        return remembered(lambda: (self.identity, job), compute)
 
     @cached_property
-    def _identity(self) -> str:
+    def identity(self) -> str:
+        """A hash of the shape and the rows, for checkpoints."""
         return joblib.hash((self.shape, dict(self.rows)))
 
     @abstractmethod
     def _run(self, job: Job) -> Any: ...
+
+    def each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        """Apply a function that reads no blocks to each item, on the cores that hold the blocks."""
+        return list(thread_map(function, items))
 
     @abstractmethod
     def keep(self) -> None:

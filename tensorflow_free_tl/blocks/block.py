@@ -27,6 +27,7 @@ class Placed:
     """A kernel's result that is added at `origin` into an array of `shape`, zero elsewhere.
 
     Leading entries suffice for both: ``Placed(rows, (start,), (n_samples,))`` stacks rows.
+    With an empty `shape`, results are joined along their last axis, in the order of origins.
     """
 
     values: Array
@@ -38,8 +39,8 @@ class Placed:
 class Scatter:
     """A kernel's sum of products about its own means, merged without cancellation (Chan et al.).
 
-    `products` is ``sum(w * outer(a - mean_a, b - mean_b))``, or without the outer product if it
-    has the shape of `mean_a`. A finished sum holds it as a dict of these four fields.
+    `products` is ``sum(w * outer(a - mean_a, b - mean_b))``, or its diagonal, or its trace.
+    A finished sum holds it as a dict of these four fields.
     """
 
     weight: float
@@ -52,7 +53,9 @@ class Scatter:
         share = other.weight / weight
         gap_a, gap_b = other.mean_a - self.mean_a, other.mean_b - self.mean_b
         left = gap_a * (self.weight * share)
-        products = (left if self.products.ndim == 1 else left[:, None]) * gap_b
+        products = (left[:, None] if self.products.ndim == 2 else left) * gap_b
+        if not self.products.ndim:
+            products = left @ gap_b
         products += self.products
         products += other.products
         return Scatter(weight, self.mean_a + share * gap_a, self.mean_b + share * gap_b, products)
@@ -119,6 +122,8 @@ def assembled(total: Any) -> Any:
             return vars(leaf)
         if not isinstance(leaf, _Mosaic):
             return leaf
+        if not leaf.shape:
+            return np.concatenate([leaf.tiles[origin] for origin in sorted(leaf.tiles)], axis=-1)
         first = next(iter(leaf.tiles.values()))
         whole = np.zeros((*leaf.shape, *first.shape[len(leaf.shape) :]), first.dtype)
         for origin, tile in leaf.tiles.items():

@@ -1,6 +1,6 @@
 """Blocks of a Dask array, on the active client or on Dask's default scheduler."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import reduce
 from itertools import groupby, pairwise
 from math import prod
@@ -57,6 +57,11 @@ class DaskBlocks(Blocks):
     def keep(self) -> None:
         if not self._keep and self.nbytes <= self._runner.resident_bytes:
             self._keep, self._opened = True, False
+
+    def each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        if isinstance(self._runner, ClusterRunner):
+            return self._runner.each(function, items)
+        return super().each(function, items)
 
     def _run(self, job: Job) -> Any:
         if not self._opened:

@@ -1,9 +1,10 @@
 """Runs a job over the pieces of a Dask array: on this process's threads, or on a cluster."""
 
+import operator
 import pickle
 import time
 import uuid
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import reduce
 from itertools import cycle
 from typing import Any
@@ -125,6 +126,12 @@ class ClusterRunner:
             sums = [self._submit(_add_all, *group, priority=1) for group in groups]
             del groups
         return self._wait(sums[0], marks, title)
+
+    def each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        """Apply the function to each item on the workers, sending the function once."""
+        sent = self._submit(pickle.loads, cloudpickle.dumps(function))
+        results = [self._submit(operator.call, sent, item) for item in items]
+        return [self._wait(result) for result in results]
 
     def _submit(self, function: Any, *args: Any, **options: Any) -> Any:
         key = f"tftl{function.__name__.replace('_', '-')}-{uuid.uuid4().hex}"

@@ -36,6 +36,10 @@ class TensorEstimator(BaseEstimator):
         check_is_fitted(self)
         save(self, path, overwrite=overwrite)
 
+    def _keep_parameters(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's arguments, given its ``locals()``, as scikit-learn requires."""
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
     def _start_fit(self, cells: Axes) -> None:
         self._cells = cells
         self.n_features_in_ = cells.size

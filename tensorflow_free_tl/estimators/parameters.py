@@ -1,7 +1,7 @@
 """What values each parameter may take."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -55,6 +55,10 @@ NONE = Rule(lambda v: v is None, "None")
 FLAG = Rule(lambda v: isinstance(v, bool | np.bool_), "True or False")
 POSITIVE = number("a positive number", lambda v: v > 0)
 NOT_NEGATIVE = number("a number that is not negative", lambda v: v >= 0)
+
+CV = integer(2) | Rule(
+    lambda v: isinstance(v, Iterable) or hasattr(v, "split"), "a splitter or a list of splits"
+)
 
 COMMON = {
     "sample_dim": Rule(lambda v: isinstance(v, Hashable), "a dimension's name or an axis number"),

@@ -39,6 +39,17 @@ class Axes:
         """The number of cells."""
         return prod(self.shape)
 
+    def with_names(self, name: str) -> "Axes":
+        """Return the axes, named `name` (and numbered, if several) where they have no names."""
+        if self.dims is not None:
+            return self
+        dims = (
+            (name,)
+            if len(self.shape) == 1
+            else tuple(f"{name}_{i}" for i in range(len(self.shape)))
+        )
+        return Axes(self.shape, dims, xr.Dataset())
+
     def pick(self, axis: int) -> "Axes":
         """Return one of the axes."""
         if self.dims is None or self.coords is None:

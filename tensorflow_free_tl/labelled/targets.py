@@ -35,11 +35,8 @@ def per_sample(values: Any, axis: Axes, name: str) -> tuple[np.ndarray, Axes]:
             f"X and {name} have inconsistent numbers of samples: X has {axis.shape[0]}, and "
             f"{name} has shape {array.shape}."
         )
-    shape = array.shape[1:]
-    if axis.dims is None:
-        return array, Axes(shape)
-    dims = ("output",) if len(shape) == 1 else tuple(f"output_{i}" for i in range(len(shape)))
-    return array, Axes(shape, dims, xr.Dataset())
+    rest = Axes(array.shape[1:])
+    return array, rest.with_names("output") if axis.dims else rest
 
 
 def one_per_sample(values: Any, axis: Axes, name: str) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""CP regression: one damped Newton loop for every loss, penalty and route."""

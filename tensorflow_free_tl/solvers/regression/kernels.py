@@ -1,0 +1,122 @@
+"""What one block of samples contributes to a batch of models, in any array library.
+
+Blocks arrive flat, as (samples, cells).
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from tensorflow_free_tl.algebra import cp
+from tensorflow_free_tl.algebra.arrays import Array, like, namespace
+from tensorflow_free_tl.blocks.block import Block, Placed
+from tensorflow_free_tl.solvers.regression.losses import Loss, Terms
+
+_CACHE_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """Linear models of some outputs: `tensors` is (points, models, cells); one or two points."""
+
+    output: np.ndarray
+    tensors: np.ndarray
+    intercepts: np.ndarray
+
+    def of(self, block: Block) -> tuple[list[Array], Array]:
+        """Return each point's residuals and the weights, as float64 (models, samples)."""
+        samples = block.values
+        xp = namespace(samples)
+        targets = block.rows["y"][:, self.output].T
+        weights = block.rows["weight"][None] if "weight" in block.rows else np.ones((1, 1))
+        if (missing := np.isnan(targets)).any():
+            targets, weights = np.where(missing, 0, targets), weights * ~missing
+        n_points, n_models, n_cells = self.tensors.shape
+        products = like(self.tensors.reshape(-1, n_cells), samples) @ samples.T
+        residuals = like(targets - self.intercepts[..., None], samples, xp.float64) - xp.reshape(
+            xp.astype(products, xp.float64, copy=False), (n_points, n_models, -1)
+        )
+        weights = like(np.broadcast_to(weights, targets.shape), residuals)
+        return [residuals[point, ...] for point in range(n_points)], weights
+
+
+def errors(residuals: Residuals, power: int, block: Block) -> Array:
+    """Return each model's weighted sum of ``|r| ** power``."""
+    (residual,), weights = residuals.of(block)
+    xp = namespace(residual)
+    return xp.sum(weights * xp.abs(residual) ** power, axis=1)
+
+
+@dataclass(frozen=True)
+class Linearisation:
+    """Sums the loss, its gradient by the dense tensors, and the normal equations of all modes.
+
+    `form` says what to keep of the normal equations: their matrix, the weighted design that it
+    is the square of, or its diagonal. `centre` is the design of
+    the mean sample, which is taken off first so that float32 keeps its digits.
+    """
+
+    residuals: Residuals
+    loss: Loss
+    widths: np.ndarray
+    factors: np.ndarray
+    shape: cp.Shape
+    centre: np.ndarray | None
+    form: Literal["matrix", "design", "diagonal"]
+
+    def __call__(self, block: Block) -> dict[str, Any]:
+        samples = block.values
+        xp = namespace(samples)
+        terms, weights = self._terms(block)
+        slope, curvature = weights * terms.slope, weights * terms.curvature
+        sums = {name: xp.sum(weights * value, axis=1) for name, value in terms.values.items()}
+        sums["gradient"] = xp.astype(slope, samples.dtype, copy=False) @ samples
+        sums["slope"], sums["curvature"] = xp.sum(slope, axis=1), xp.sum(curvature, axis=1)
+        root = xp.astype(xp.sqrt(curvature), samples.dtype, copy=False)
+        n_models, rank, entries = self.factors.shape
+        model_bytes = 8 * rank * entries * samples.shape[0]
+        step = max(1, _CACHE_BYTES // model_bytes) if xp is np else n_models
+        parts = [
+            self._normal_equations(samples, root, slice(start, min(start + step, n_models)))
+            for start in range(0, n_models, step)
+        ]
+        sums["mean_design"], sums["normal"] = (
+            arrays[0] if len(arrays) == 1 else xp.concat(arrays)
+            for arrays in zip(*parts, strict=True)
+        )
+        if self.form == "design":
+            sums["normal"] = Placed(sums["normal"], block.origin[:1], ())
+            sums["root"] = Placed(root, block.origin[:1], ())
+        return sums
+
+    def rows_wanted(self, cached_rows: int) -> int:
+        """Return a good height for blocks, given how many samples fit in the cache."""
+        n_models, rank, entries = self.factors.shape
+        matrix = (rank * entries) ** 2 * (self.form == "matrix")
+        # A large matrix costs as much to add up for few samples as for many.
+        least = 8 + 400 * matrix // (matrix + 20 * rank * self.residuals.tensors.shape[2])
+        return max(least, min(cached_rows, 2**16 // n_models, 4096))
+
+    def _terms(self, block: Block) -> tuple[Terms, Array]:
+        residuals, weights = self.residuals.of(block)
+        return self.loss.terms(residuals, self.widths), weights
+
+    def _normal_equations(self, samples: Array, root: Array, models: slice) -> tuple[Array, Array]:
+        design = cp.design(samples, like(self.factors[models], samples), self.shape)
+        if self.centre is not None:
+            design -= like(self.centre[models, :, None], design)
+        design *= root[models, None, :]
+        total = (design @ root[models, :, None])[..., 0]
+        if self.form == "diagonal":
+            return total, namespace(design).sum(design * design, axis=2)
+        return total, design @ design.mT if self.form == "matrix" else design
+
+    def curvature_times(self, change: Residuals, block: Block) -> dict[str, Array]:
+        """Apply the loss's curvature to a change of the dense tensors and intercepts."""
+        samples = block.values
+        xp = namespace(samples)
+        terms, weights = self._terms(block)
+        moved = like(change.tensors[0], samples) @ samples.T + like(change.intercepts.T, samples)
+        pull = xp.astype(weights * terms.curvature, samples.dtype) * moved
+        return {"gradient": pull @ samples, "slope": xp.sum(pull, axis=1)}

@@ -1,0 +1,131 @@
+"""Damped Newton steps over all modes at once, for a batch of independent models."""
+
+import numpy as np
+
+from tensorflow_free_tl.algebra import cp
+from tensorflow_free_tl.solvers.regression.batch import Batch, Objective, put, take, widened
+from tensorflow_free_tl.solvers.regression.lockstep import Steps
+from tensorflow_free_tl.solvers.regression.points import evaluated
+from tensorflow_free_tl.solvers.regression.sources import Source
+from tensorflow_free_tl.solvers.regression.systems import System
+
+# Smoothing costs at most its gap, and in practice a fraction of it.
+_GAP_ALLOWANCE = 3
+# Newton's extra term helps near a minimum and misleads far from one.
+_NEAR = 0.02
+_STUCK = 1e7
+_CARRIED = ("output", "strength", "epsilon", "null", "unit", "index")
+
+
+def minimise(models: Batch, objective: Objective, source: Source, system: System) -> Steps[Batch]:
+    """Fit the models from their present factors. Each iteration costs one sum over the samples."""
+    n_models = len(models["output"])
+    result = {name: values.copy() for name, values in models.items()} | {
+        "objective": np.empty(n_models),
+        "n_iter": np.zeros(n_models, int),
+        "converged": np.zeros(n_models, bool),
+    }
+    history = []
+    point = yield from evaluated(_first(models, objective), objective, source, system.form)
+    system.prepare(point, objective)
+    for iteration in range(1, objective.max_iter + 2):
+        history.append(np.full(n_models, np.nan))
+        history[-1][point["index"]] = point["objective"]
+        proposal = yield from _proposal(point, objective, source, system)
+        converged = _converged(point, proposal, objective, source)
+        done = converged | (proposal["damping"] > _STUCK) | (iteration > objective.max_iter)
+        if done.any():
+            _record(result, take(point, done), objective)
+            result["converged"][point["index"]] = converged
+            result["n_iter"][point["index"]] = min(iteration, objective.max_iter)
+            if done.all():
+                break
+            point, proposal = take(point, ~done), take(proposal, ~done)
+        moved = _moved(point, proposal, objective)
+        moved = yield from system.corrected(moved, point, objective, source)
+        trial = yield from evaluated(moved, objective, source, system.form)
+        point = _better(point, trial, proposal, objective, system)
+    return result | {"history": np.column_stack(history)}
+
+
+def _first(models: Batch, objective: Objective) -> Batch:
+    factors = cp.canonical(cp.balanced(models["factors"], objective.shape), objective.shape)
+    factors = factors[:, : max(1, factors.any(axis=2).sum(axis=1).max())]
+    exact = len(objective.shape) == 1 and objective.loss.quadratic
+    return models | {
+        "factors": factors,
+        "index": np.arange(len(factors)),
+        "damping": np.full(len(factors), 0.0 if exact else 1e-3),
+        "near": np.zeros(len(factors), bool),
+        "previous_tensors": cp.dense(factors, objective.shape),
+        "previous_intercept": models["intercept"],
+        # This makes the first step a cautious one, of reweighted least squares.
+        "previous_h": 100 * models["h"],
+    }
+
+
+def _proposal(point: Batch, objective: Objective, source: Source, system: System) -> Steps[Batch]:
+    proposal = yield from system.solve(point, objective, source)
+    share = 1 / (1 + proposal["damping"])
+    drift = -point["slope"] / point["curvature"]
+    proposal["shift"] = share * drift - np.vecdot(point["mean_design"], proposal["step"])
+    proposal["gain"] -= 0.5 * share * (2 - share) * drift * point["slope"]
+    return proposal
+
+
+def _converged(point: Batch, proposal: Batch, objective: Objective, source: Source) -> np.ndarray:
+    """Tell where the next step promises less than `tol` of the objective, or than rounding."""
+    noise = source.precision * point["null"]
+    if objective.loss.quadratic:
+        noise = np.sqrt(noise * source.precision * point["objective"]) + source.precision * noise
+    enough = objective.tol * point["objective"] + noise
+    # If even the shortest steps fail, a small promise is the rounding error of the gradient.
+    enough *= np.where(proposal["damping"] > _STUCK, 100, 1)
+    settled = proposal["gain"] * (1 + proposal["damping"]) <= enough
+    return settled & (point["gap"] <= _GAP_ALLOWANCE * enough)
+
+
+def _record(result: Batch, point: Batch, objective: Objective) -> None:
+    point["factors"] = widened(point["factors"], result["factors"].shape[1])
+    if objective.loss.quadratic:
+        drift = -point["slope"] / point["curvature"]
+        point["intercept"] += drift
+        point["objective"] += 0.5 * drift * point["slope"]
+    put(result, point["index"], point)
+
+
+def _moved(point: Batch, proposal: Batch, objective: Objective) -> Batch:
+    sharpen = proposal["gain"] * (1 + proposal["damping"]) ** 2 < 0.4 * point["gap"]
+    sharpen &= point["gap"] > 0.5 * _GAP_ALLOWANCE * objective.tol * point["objective"]
+    return {name: point[name] for name in _CARRIED} | {
+        "damping": proposal["damping"],
+        "factors": point["factors"] + proposal["step"].reshape(point["factors"].shape),
+        "intercept": point["intercept"] + proposal["shift"],
+        "h": point["h"] * np.where(sharpen, 0.3, 1),
+        "near": proposal["gain"] < _NEAR * point["smooth"],
+        "previous_tensors": point["tensors"],
+        "previous_intercept": point["intercept"],
+        "previous_h": point["h"],
+    }
+
+
+def _better(
+    point: Batch, trial: Batch, proposal: Batch, objective: Objective, system: System
+) -> Batch:
+    """Keep the trials that lowered the objective, and set the damping by how well each did."""
+    ratio = (point["smooth"] - trial["compared"]) / np.maximum(proposal["gain"], 1e-300)
+    accepted = ratio > 0
+    damping = proposal["damping"]
+    eased = damping * np.maximum(0.3, 1 - (2 * np.clip(ratio, 0, 1) - 1) ** 3)
+    raised = np.maximum(3 * damping, 1e-6)
+    if not objective.loss.quadratic:
+        # Here a failed step has usually jumped over kinks, which only a much shorter one avoids.
+        raised = np.maximum(raised, 0.5)
+    if accepted.all():
+        system.prepare(point := trial, objective)
+    elif accepted.any():
+        system.prepare(trial := take(trial, accepted), objective)
+        # Some arrays are shared with the caller or with each other; the large one is not.
+        point = {name: a if name == "normal" else a.copy() for name, a in point.items()}
+        put(point, accepted, trial)
+    return point | {"damping": np.where(accepted, np.maximum(eased, 1e-10), raised)}

@@ -1,0 +1,108 @@
+"""The objective, its gradient and its normal equations at given factors."""
+
+from typing import Literal
+
+import numpy as np
+
+from tensorflow_free_tl.algebra import cp
+from tensorflow_free_tl.solvers.regression.batch import Batch, Objective
+from tensorflow_free_tl.solvers.regression.kernels import Linearisation, Residuals
+from tensorflow_free_tl.solvers.regression.lockstep import Steps
+from tensorflow_free_tl.solvers.regression.sources import Source
+
+
+def residuals_of(
+    output: np.ndarray, tensors: np.ndarray, intercepts: np.ndarray, source: Source
+) -> Residuals:
+    """Express models, given by their predictions at the mean, as the source's kernels need."""
+    if not source.has_intercept:
+        intercepts = np.zeros_like(intercepts)
+    elif source.centre is not None:
+        intercepts = intercepts - tensors @ source.centre
+    return Residuals(output, tensors, intercepts)
+
+
+def tidied(models: Batch, objective: Objective) -> Batch:
+    """Balance the factors, and drop the components that a pruning penalty has finished with."""
+    shape, penalty = objective.shape, objective.penalty
+    factors = cp.balanced(models["factors"], shape)
+    if penalty.prunes:
+        # Beside its penalty, a component this small can do nothing for the loss, and would only
+        # go on shrinking.
+        size = cp.mode_norms(factors, shape).prod(axis=2)
+        cost = models["strength"][:, None] * penalty.of_size(size, len(shape))
+        effect = models["null"][:, None] * (size / models["unit"][:, None]) ** 2
+        factors = factors * (effect > 1e-4 * cost)[..., None]
+    return models | {"factors": factors}
+
+
+def centre_design(factors: np.ndarray, shape: cp.Shape, source: Source) -> np.ndarray | None:
+    """Return the design of the mean sample, as the source's kernels see it."""
+    return None if source.centre is None else cp.design(source.centre[None], factors, shape)[..., 0]
+
+
+def linearisation(
+    point: Batch,
+    objective: Objective,
+    source: Source,
+    form: Literal["matrix", "design", "diagonal"],
+) -> Linearisation:
+    """Return the kernel that evaluates the models."""
+    tensors, intercepts = point["tensors"][None], point["intercept"][None]
+    if not objective.loss.quadratic:
+        tensors = np.stack([point["tensors"], point["previous_tensors"]])
+        intercepts = np.stack([point["intercept"], point["previous_intercept"]])
+    return Linearisation(
+        residuals_of(point["output"], tensors, intercepts, source),
+        objective.loss,
+        np.column_stack([point["epsilon"], point["h"], point["previous_h"]]),
+        point["factors"],
+        objective.shape,
+        centre_design(point["factors"], objective.shape, source),
+        form,
+    )
+
+
+def evaluated(
+    models: Batch,
+    objective: Objective,
+    source: Source,
+    form: Literal["matrix", "design", "diagonal"],
+) -> Steps[Batch]:
+    """Return the models with their sums, the intercept eliminated from the gradient."""
+    shape, penalty = objective.shape, objective.penalty
+    factors, strength = models["factors"], models["strength"]
+    point = models | {"tensors": cp.dense(factors, shape)}
+    sums = yield from source.sum(linearisation(point, objective, source, form))
+    value = sums["exact"] + strength * penalty.value(factors, point["tensors"])
+    if source.constant is not None:
+        value += source.constant[models["output"]]
+    slope, curvature = sums["slope"] * source.has_intercept, sums["curvature"]
+    mean_design = sums["mean_design"] * (source.has_intercept / curvature[:, None])
+    metrics = 2 * strength[:, None, None, None] * penalty.metrics(factors, shape)
+
+    dense_gradient = sums["gradient"]
+    if source.centre is not None:
+        dense_gradient = dense_gradient - slope[:, None] * source.centre
+    point["loss_gradient"] = dense_gradient
+    if penalty.on_dense:
+        dense_gradient = dense_gradient + 2 * strength[:, None] * point["tensors"]
+    gradient = cp.pulled_back(dense_gradient, factors, shape)
+    if not penalty.on_dense:
+        gradient += metrics[:, 0] @ factors
+    point |= {
+        "objective": value,
+        "smooth": value + sums.get("smooth", 0),
+        "compared": value + sums.get("compared", 0),
+        "gap": sums.get("gap", np.zeros_like(value)),
+        "slope": slope,
+        "curvature": curvature,
+        "mean_design": mean_design,
+        "metrics": metrics,
+        "dense_gradient": dense_gradient,
+        "gradient": gradient.reshape(len(factors), -1) - slope[:, None] * mean_design,
+        "normal": sums["normal"],
+    }
+    if form == "design":
+        point["root"] = sums["root"]
+    return point

@@ -1,0 +1,121 @@
+"""Three ways to solve for the damped Newton step.
+
+Damping multiplies each mode's own block of the Hessian by ``1 + damping``. That does not depend
+on how the features are scaled or correlated, and with one mode it is a line search.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import ClassVar, Literal, Protocol
+
+import numpy as np
+from scipy.linalg import lapack
+
+from tensorflow_free_tl.algebra import cp
+from tensorflow_free_tl.solvers.regression.batch import Batch, Objective
+from tensorflow_free_tl.solvers.regression.curvature import add_penalty, bend
+from tensorflow_free_tl.solvers.regression.lockstep import Steps
+from tensorflow_free_tl.solvers.regression.points import tidied
+from tensorflow_free_tl.solvers.regression.sources import Source
+
+# Keeps dead components, constant cells and unpenalised fits from making the system singular.
+FLOOR = 1e-13
+
+
+class System(Protocol):
+    """A way to find steps; `form` is what it needs of the normal equations."""
+
+    name: ClassVar[str]
+    form: ClassVar[Literal["matrix", "design", "diagonal"]]
+
+    def prepare(self, point: Batch, objective: Objective) -> None:
+        """Turn the sums at a point into what `solve` needs, whatever the damping."""
+
+    def solve(self, point: Batch, objective: Objective, source: Source) -> Steps[Batch]:
+        """Return the ``step``, the ``gain`` that it promises, and the ``damping`` it took."""
+
+    def n_bytes(self, shape: cp.Shape, rank: int, n_samples: int) -> int:
+        """Return the size of one model's sums."""
+
+    def corrected(
+        self, moved: Batch, point: Batch, objective: Objective, source: Source
+    ) -> Steps[Batch]:
+        """Improve the models that a step from `point` led to, before they are evaluated."""
+        yield from ()
+        return tidied(moved, objective)
+
+
+def same_mode(sizes: cp.Shape, rank: int) -> np.ndarray:
+    """Return the matrix that is one where two coefficients belong to the same mode."""
+    mode = np.tile(np.repeat(np.arange(len(sizes)), sizes), rank)
+    return (mode[:, None] == mode).astype(float)
+
+
+def floor_diagonal(matrices: np.ndarray) -> np.ndarray:
+    """Raise the diagonals a little, and zeros on them a lot; return what was added."""
+    diagonal = np.einsum("bii->bi", matrices)
+    largest = diagonal.max(axis=1, keepdims=True)
+    added = np.where(diagonal > 0, FLOOR * diagonal, largest + (largest <= 0))
+    diagonal += added
+    return added
+
+
+def damped_steps(
+    matrices: np.ndarray, owns: Iterable[np.ndarray], gradient: np.ndarray, damping: np.ndarray
+) -> Batch:
+    """Solve each model's system, damped by its own blocks, as `System.solve` describes."""
+    step, damping, resisted = np.empty_like(gradient), damping.copy(), np.empty_like(damping)
+    for i, (matrix, own) in enumerate(zip(matrices, owns, strict=True)):
+        step[i], damping[i] = _damped_solve(matrix, own, gradient[i], damping[i])
+        resisted[i] = step[i] @ own @ step[i]
+    gain = 0.5 * (damping * resisted - np.vecdot(gradient, step))
+    return {"step": step, "gain": gain, "damping": damping}
+
+
+def _damped_solve(
+    matrix: np.ndarray, own: np.ndarray, gradient: np.ndarray, damping: float
+) -> tuple[np.ndarray, float]:
+    """Solve ``(matrix + damping * own) step = -gradient``, raising damping until it is definite."""
+    floor = 0.0
+    while True:
+        damped = own * damping
+        damped += matrix
+        if floor:
+            np.einsum("ii->i", damped)[...] += floor * own.diagonal().max()
+        _, step, failed = lapack.dposv(damped.T, -gradient, lower=True, overwrite_a=True)
+        if not failed:
+            return step, damping
+        if not np.isfinite(matrix).all():
+            raise ValueError("The values of X or y are too large to square; rescale them.")
+        damping = max(4 * damping, 1e-6)
+        if damping > 10:
+            floor = max(100 * floor, FLOOR)
+
+
+@dataclass(frozen=True)
+class Primal(System):
+    """Factorises the matrix of all modes' normal equations."""
+
+    name: ClassVar[str] = "passes"
+    form: ClassVar[Literal["matrix"]] = "matrix"
+
+    def n_bytes(self, shape: cp.Shape, rank: int, n_samples: int) -> int:
+        return 8 * (rank * sum(shape)) ** 2
+
+    def prepare(self, point: Batch, objective: Objective) -> None:
+        shape, matrix = objective.shape, point["normal"]
+        n_models, rank, entries = point["factors"].shape
+        if (mean := point["mean_design"]).any():
+            matrix -= (mean * point["curvature"][:, None])[:, :, None] * mean[:, None, :]
+        blocks = matrix.reshape(n_models, rank, entries, rank, entries)
+        modes = list(range(len(shape)))
+        add_penalty(blocks, point, objective, modes)
+        floor_diagonal(matrix)
+        if len(shape) > 1:
+            np.einsum("brirj->brij", blocks)[...] += bend(point, shape, modes)
+
+    def solve(self, point: Batch, objective: Objective, source: Source) -> Steps[Batch]:
+        yield from ()
+        mask = same_mode(objective.shape, point["factors"].shape[1])
+        owns = (matrix * mask for matrix in point["normal"])
+        return damped_steps(point["normal"], owns, point["gradient"], point["damping"])
