@@ -61,7 +61,7 @@ class Selection:
         names = [str(key) for key, value in self.x.coords.items() if value.dims == (self.dim,)]
         if name not in names and name != self.dim:
             raise ValueError(f"The samples have no coordinate {name!r}; they have {names}.")
-        return self.x[name].compute()
+        return self.x[name]
 
     def matching(self, conditions: Mapping[str, Sequence[str]]) -> np.ndarray:
         """Return a mask of the samples whose coordinates each have one of the wanted values."""
@@ -87,6 +87,10 @@ def selection_of(
             raise ValueError(
                 f"The data has no variable {name!r}; set {role} to one of {list(ds.data_vars)}."
             )
+    # A foreign store's coordinates are lazy, and every split and selection would read them again.
+    ds = ds.assign_coords(
+        {name: c.variable.compute() for name, c in ds.coords.items() if c.chunks and c.ndim == 1}
+    )
     inputs = ds[x]
     if not inputs.ndim:
         raise ValueError(f"{x!r} is a single value; set x to a variable with dimensions.")

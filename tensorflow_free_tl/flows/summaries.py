@@ -40,7 +40,7 @@ def output_rows(model: Any) -> list[Row]:
     columns = {title: getattr(model, name, None) for title, name in _PER_OUTPUT.items()}
     if hasattr(model, "cv_results_"):
         results = model.cv_results_
-        columns[f"validation {results.attrs['metric']}"] = results["best_error"]
+        columns[f"validation {results.attrs['metric'].upper()}"] = results["best_error"]
     values = {title: np.ravel(c).tolist() for title, c in columns.items() if c is not None}
     values["rank"] = ["full" if rank == FULL_RANK else rank for rank in values["rank"]]
     if not any(values["missing targets"]):
@@ -70,7 +70,7 @@ def validation_errors(model: Any) -> Row:
         key: float(results[name].mean()) for key, name in _VALIDATION.items() if name in results
     }
     known = {key: value for key, value in means.items() if np.isfinite(value)}
-    return {"metric": results.attrs["metric"], **known}
+    return {"metric": results.attrs["metric"].upper(), **known}
 
 
 def describe_model(model: Any) -> Row:

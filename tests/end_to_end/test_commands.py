@@ -62,7 +62,7 @@ def test_fit_predict_and_evaluate_agree_with_scikit_learn(tftl, store, planted):
     ("flags", "metric"),
     [
         ((), "RMSE"),
-        (("--rank", 1, "--groups", "person", "--cv", 4), "RMSE"),
+        (("--rank", 1, "--groups", "person", "--cv", 3), "RMSE"),
         (("--model", "svr", "--ranks", "1,2", "--Cs", "1,10", "--shuffle", "--cv", 3), "MAE"),
     ],
 )
@@ -185,5 +185,5 @@ def test_the_batch_guide(follow, tmp_path, rng):
     labels.assign(person=1 + np.arange(64) // 8).to_csv("labels.csv", index=False)
     follow("guide-batch.md")
     table = pd.read_csv("predictions.csv")
-    assert table["file"].tolist() == [f"{index:04}.png" for index in range(64, 72)]
+    assert table["sample"].tolist() == [f"{index:04}.png" for index in range(64, 72)]
     assert np.abs(table[["y_pan", "y_tilt"]].to_numpy() - angles[64:]).mean() < 3

@@ -19,7 +19,7 @@ from tensorflow_free_tl.flows.tables import Row, Table
 Findings = tuple[dict[str, Table], list[Picture]]
 
 
-def plan_trials(job: Job, store: str, samples: Selection) -> list[Trial]:
+def plan_trials(job: Job, samples: Selection) -> list[Trial]:
     """Return a trial for each model on each split, after checking what needs the data to check."""
     if job.report.ranges and (job.classifies or samples.targets.ndim != 1):
         raise ValueError("report.ranges needs a regression with one target for each sample.")
@@ -30,16 +30,14 @@ def plan_trials(job: Job, store: str, samples: Selection) -> list[Trial]:
         for split in splits:
             parts = [file_name(name) for name in (model, split.name) if name]
             output = inside(job.output, "models", "/".join(parts) + ".zarr")
-            trials.append(
-                Trial(model, settings, split, store, job.data, output, job.compute.device)
-            )
+            trials.append(Trial(model, settings, split, output, job.compute.device))
     return trials
 
 
 def run_experiment(run: Run, store: str) -> tuple[Selection, Findings]:
     """Fit the job's models, and return their samples and what the report is to show."""
     samples = open_selection(store, run.job.data)
-    trials = plan_trials(run.job, store, samples)
+    trials = plan_trials(run.job, samples)
 
     def work(trial: Trial) -> Row:
         return run_trial(trial, samples, run.client, alone=len(trials) == 1)
@@ -54,7 +52,7 @@ def run_experiment(run: Run, store: str) -> tuple[Selection, Findings]:
 def _evaluate(
     job: Job, samples: Selection, trials: list[Trial], results: dict[str, list[Row]]
 ) -> Findings:
-    y = samples.targets.compute(scheduler="synchronous")
+    y = samples.targets.compute()
     splits = [trial.split for trial in trials if trial.model == trials[0].model]
     tables: dict[str, Table] = {}
     pictures: list[Picture] = []

@@ -3,15 +3,16 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from prefect import Task
 from prefect.cache_policies import NO_CACHE
 from prefect.futures import as_completed
-from prefect.states import Completed
+from prefect.states import Cancelled, Completed
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from tensorflow_free_tl import progress
@@ -25,6 +26,7 @@ from tensorflow_free_tl.storage.locks import exclusive
 if TYPE_CHECKING:
     from distributed import Client
 
+Item = TypeVar("Item")
 Work = Callable[[], dict[str, Any]]
 
 logger = logging.getLogger(__name__)
@@ -67,54 +69,63 @@ class Run:
         return self.stages([(stage, work)])[0]
 
     def stages(self, stages: Sequence[tuple[Stage, Work]]) -> list[Outcome]:
-        """Run independent stages side by side, and return their outcomes in the order given."""
+        """Run independent stages side by side, and return their outcomes in the order given.
+
+        After bad input no more stages start. After any other failure the rest still run, so that
+        the next run has only that one to do.
+        """
         finished = [self.ledger.result(stage) for stage, _ in stages]
         if None in finished and self.client is None:
             self.client = self._stack.enter_context(self.job.compute.connect())
-        # One task more than the cluster has threads, so that no worker waits for its next fit.
-        width = sum(self.client.nthreads().values()) + 1 if self.client else 1
-        runner: ThreadPoolTaskRunner[Any] = ThreadPoolTaskRunner(max_workers=width)
-        with runner:
-            futures = [
-                runner.submit(self._task(stage.name, self._body(stage, work, result)), {})
-                for (stage, work), result in zip(stages, finished, strict=True)
-            ]
-            self._await(futures)
+        tasks = [
+            self._task(stage.name, partial(self._carry_out, stage, work, result))
+            for (stage, work), result in zip(stages, finished, strict=True)
+        ]
+        states = self._states(tasks)
+        errors = [state.result(raise_on_failure=False) for state in states if state.is_failed()]
+        if errors:
+            raise max(errors, key=is_bad_input)
         outcomes = [
-            Outcome(stage, future.result(), result is not None)
-            for (stage, _), future, result in zip(stages, futures, finished, strict=True)
+            Outcome(stage, state.result(), result is not None)
+            for (stage, _), state, result in zip(stages, states, finished, strict=True)
         ]
         self.outcomes += outcomes
         return outcomes
 
-    def _await(self, futures: list[Any]) -> None:
-        """Wait for every task, so that one failure does not cost the others' work."""
+    def _states(self, tasks: list[Task[..., Any]]) -> list[Any]:
+        if self.client is None or len(tasks) == 1:
+            # In this thread, Ctrl-C and SIGTERM reach the work itself.
+            return [task(return_state=True) for task in _counted(tasks, len(tasks))]
+        # One task more than the cluster has threads, so that no worker waits for its next fit.
+        width = sum(self.client.nthreads().values()) + 1
+        runner: ThreadPoolTaskRunner[Any] = ThreadPoolTaskRunner(max_workers=width)
+        with runner:
+            try:
+                futures = [runner.submit(task, {}) for task in tasks]
+                list(_counted(as_completed(futures), len(tasks)))
+            except BaseException:
+                # The runner waits for its threads, which are waiting for the cluster.
+                self._stopping.set()
+                self.client.close()
+                raise
+        return [future.state for future in futures]
+
+    def _carry_out(self, stage: Stage, work: Work, finished: dict[str, Any] | None) -> Any:
+        if finished is not None:
+            return Completed(name="Reused", data=finished)
+        if self._stopping.is_set():
+            return Cancelled(message="The run is stopping.")
+        start = time.perf_counter()
         try:
-            for done, future in enumerate(as_completed(futures), start=1):
-                if not future.state.is_completed():
-                    error = future.result(raise_on_failure=False)
-                    if is_bad_input(error):
-                        raise error
-                if len(futures) > 1:
-                    progress.report("Fits", done, len(futures))
-        except BaseException:
-            self._stopping.set()
-            raise
-
-    def _body(self, stage: Stage, work: Work, finished: dict[str, Any] | None) -> Callable[[], Any]:
-        def body() -> Any:
-            if finished is not None:
-                return Completed(name="Reused", data=finished)
-            if self._stopping.is_set():
-                raise InterruptedError("The run is stopping.")
-            start = time.perf_counter()
             result = work()
-            result.setdefault("seconds", time.perf_counter() - start)
-            self.ledger.record(stage, result)
-            logger.info("%s: %.1f s", stage.name, result["seconds"])
-            return result
-
-        return body
+        except Exception as error:
+            if is_bad_input(error):
+                self._stopping.set()
+            raise
+        result.setdefault("seconds", time.perf_counter() - start)
+        self.ledger.record(stage, result)
+        logger.info("%s: %.1f s", stage.name, result["seconds"])
+        return result
 
     def _task(self, name: str, work: Callable[[], Any]) -> Task[..., Any]:
         def call() -> Any:
@@ -138,6 +149,13 @@ class Run:
             cache_policy=NO_CACHE,
             persist_result=False,
         )
+
+
+def _counted(items: Iterable[Item], total: int) -> Iterator[Item]:
+    for done, item in enumerate(items, start=1):
+        yield item
+        if total > 1:
+            progress.report("Fits", done, total)
 
 
 @contextmanager

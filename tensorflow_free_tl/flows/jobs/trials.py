@@ -4,18 +4,20 @@ import threading
 import time
 import warnings
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from sklearn.exceptions import ConvergenceWarning
 
 from tensorflow_free_tl.flows.applying import predict
-from tensorflow_free_tl.flows.fitting import fit, open_selection, plan_fit
+from tensorflow_free_tl.flows.fitting import fit, plan_fit
 from tensorflow_free_tl.flows.jobs.ledger import Stage
 from tensorflow_free_tl.flows.jobs.splits import Split
 from tensorflow_free_tl.flows.selection import Selection
-from tensorflow_free_tl.flows.stage_settings import DataSettings, ModelSettings
+from tensorflow_free_tl.flows.stage_settings import ModelSettings
 from tensorflow_free_tl.flows.summaries import output_rows, validation_errors
+from tensorflow_free_tl.flows.tables import Row
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -29,13 +31,11 @@ _whole_cluster = threading.Lock()
 
 @dataclass(frozen=True)
 class Trial:
-    """Everything that one fit needs, as paths and settings that can travel to a worker."""
+    """One model on one split, and where it is saved."""
 
     model: str
     settings: ModelSettings
     split: Split
-    store: str
-    data: DataSettings
     output: str
     device: str
 
@@ -51,52 +51,47 @@ class Trial:
         )
 
 
-def run_trial(trial: Trial, samples: Selection, client: "Client | None", alone: bool) -> dict:
+def run_trial(trial: Trial, samples: Selection, client: "Client | None", alone: bool) -> Row:
     """Fit, save and test the model. A fit that one worker can hold goes there whole.
 
     Many small fits then use every core with no scheduling between their passes. A fit that is
     large, or is `alone` in its job, is spread over the cluster block by block.
     """
+    train = samples.take(trial.split.train)
+    test = samples.take(trial.split.test) if len(trial.split.test) else None
     try:
-        if client is not None and not alone and _fits_one_worker(trial, samples, client):
-            key = f"{trial.name}-{uuid4().hex}"
-            return client.submit(_on_worker, trial, key=key).result()
+        if client is not None and not alone and _fits_one_worker(trial, train, client):
+            work = partial(_on_worker, trial, train, test)
+            return client.submit(work, key=f"fit-{uuid4().hex}").result()
         with _whole_cluster:
-            return _fit_and_test(trial, samples, in_memory=False)
+            return _fit_and_test(trial, train, test)
     except ValueError as error:
         raise ValueError(f"{trial.name}: {error}") from error
 
 
-def _fits_one_worker(trial: Trial, samples: Selection, client: "Client") -> bool:
+def _fits_one_worker(trial: Trial, train: Selection, client: "Client") -> bool:
     from tensorflow_free_tl.blocks.runners import ClusterRunner
 
-    plan = plan_fit(samples.take(trial.split.train), trial.settings, trial.device)
-    needed = _COPIES_OF_DATA * plan.data_bytes + plan.driver_bytes + plan.task_bytes
-    return needed <= ClusterRunner(client, "cpu").task_bytes // 2
+    room = ClusterRunner(client, "cpu").task_bytes // 2
+    room -= train.x.nbytes * (_COPIES_OF_DATA * len(train) + len(trial.split.test)) // len(train)
+    if room <= 0:
+        return False
+    plan = plan_fit(train, trial.settings, trial.device)
+    return plan.driver_bytes + plan.task_bytes <= room
 
 
-def _on_worker(trial: Trial) -> dict[str, Any]:
-    return _fit_and_test(trial, open_selection(trial.store, trial.data), in_memory=True)
+def _on_worker(trial: Trial, train: Selection, test: Selection | None) -> Row:
+    """Work in memory alone: a worker that handed work to Dask and waited could deadlock."""
+    return _fit_and_test(trial, train.loaded(), test and test.loaded())
 
 
-def _fit_and_test(trial: Trial, samples: Selection, *, in_memory: bool) -> dict[str, Any]:
-    def part(positions: Any) -> Selection:
-        return samples.take(positions).loaded() if in_memory else samples.take(positions)
-
+def _fit_and_test(trial: Trial, train: Selection, test: Selection | None) -> Row:
     start = time.perf_counter()
     with warnings.catch_warnings():
         # The report lists each output's convergence, which says more than a warning for each fit.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        model = fit(
-            part(trial.split.train),
-            trial.settings,
-            trial.output,
-            overwrite=True,
-            device=trial.device,
-        )
-    predictions = None
-    if len(trial.split.test):
-        predictions = predict(model, part(trial.split.test)).transpose(*samples.targets.dims).values
+        model = fit(train, trial.settings, trial.output, overwrite=True, device=trial.device)
+    predictions = None if test is None else predict(model, test).values
     return {
         "seconds": time.perf_counter() - start,
         "predictions": predictions,

@@ -1,6 +1,9 @@
 """Which plots suit a model or a set of predictions, and plots as files."""
 
 import io
+import logging
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +20,8 @@ from tensorflow_free_tl.storage.toml_files import suggestion
 
 DOTS_PER_INCH = 100
 _OF_MODELS = ("weights", "components", "convergence", "search", "singular-values", "basis-images")
+
+logger = logging.getLogger(__name__)
 
 
 def rendered(figure: Any, kind: str = "png") -> bytes:
@@ -64,32 +69,42 @@ def _has_bones(y: xr.DataArray) -> bool:
 
 def model_pictures(name: str, model: Any) -> list[Picture]:
     """Return the plots that show what one fitted model has learnt."""
-    figures = {}
+    kinds = {}
     if hasattr(model, "coef_"):
-        figures["Weights"] = plots.weights(model)
+        kinds["Weights"] = plots.weights
         if model.factors_ is not None:
-            figures["Convergence"] = plots.convergence(model)
+            kinds["Convergence"] = plots.convergence
         if hasattr(model, "cv_results_"):
-            figures["Validation error by rank and strength"] = plots.search(model)
+            kinds["Validation error by rank and strength"] = plots.search
     elif hasattr(model, "classes_"):
-        figures["Basis images"] = plots.basis_images(model)
+        kinds["Basis images"] = plots.basis_images
     elif hasattr(model, "core_"):
-        figures["Singular values"] = plots.singular_values(model)
-    return [Picture(f"{title}: {name}", rendered(figure)) for title, figure in figures.items()]
+        kinds["Singular values"] = plots.singular_values
+    return _pictures({f"{title}: {name}": partial(plot, model) for title, plot in kinds.items()})
 
 
 def error_pictures(
     name: str, true: xr.DataArray, predicted: dict[str, xr.DataArray]
 ) -> list[Picture]:
     """Return plots of one model's errors; ages also get every model's cumulative score."""
-    figures = {}
+    kinds: dict[str, Any] = {"Predicted against true": plots.predictions}
     if is_pose(true):
-        figures[f"Error by joint: {name}"] = plots.joint_errors(true, predicted[name])
-    else:
-        figures[f"Predicted against true: {name}"] = plots.predictions(true, predicted[name])
+        kinds = {"Error by joint": plots.joint_errors}
     if _has_bones(true):
-        figures[f"Predicted and true poses: {name}"] = plots.skeletons(true, predicted[name], BONES)
+        kinds["Predicted and true poses"] = partial(plots.skeletons, bones=BONES)
+    drawings = {f"{title}: {name}": partial(p, true, predicted[name]) for title, p in kinds.items()}
     if is_age(true):
         pairs = {model: (true, values) for model, values in predicted.items()}
-        figures["Cumulative score"] = plots.cumulative_scores(pairs)
-    return [Picture(title, rendered(figure)) for title, figure in figures.items()]
+        drawings["Cumulative score"] = partial(plots.cumulative_scores, pairs)
+    return _pictures(drawings)
+
+
+def _pictures(drawings: Mapping[str, Callable[[], Any]]) -> list[Picture]:
+    pictures = []
+    for caption, drawing in drawings.items():
+        try:
+            pictures.append(Picture(caption, rendered(drawing())))
+        except ValueError as error:
+            # Not every shape of data can be drawn, and that must not cost a job its tables.
+            logger.warning("The report has no plot %r. %s", caption, error)
+    return pictures
