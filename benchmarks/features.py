@@ -20,6 +20,7 @@ import xarray as xr
 from dask.system import CPU_COUNT
 from PIL import Image
 from skimage.feature import local_binary_pattern
+from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import data_dir, scratch_dir, seconds, table, timed, verdict
 from tensorflow_free_tl.features import LogGaborLBP
@@ -38,6 +39,7 @@ REGION_OFFSETS = 59 * np.arange(16).reshape(4, 4).repeat(8, axis=0).repeat(8, ax
 
 def loop_over_images(images):
     """The peer. scikit-image has no log-Gabor filter, so it is given our own, image by image."""
+    threadpool_limits(1)  # each core has its own process
     warnings.filterwarnings("ignore", "Applying `local_binary_pattern`")
     features = np.empty((len(images), 944, 4, 8), np.float32)
     for n, image in enumerate(images):
@@ -85,9 +87,9 @@ def write_fgnet(folder):
 
 def write_fields(folder, n_files):
     folder.mkdir()
-    values = np.random.default_rng(0).normal(290, 3, (1000, 64, 64)).astype(np.float32)
+    values = np.random.default_rng(0).normal(290, 3, (365, 64, 64)).astype(np.float32)
     for n in range(n_files):
-        time = 1000 * n + np.arange(1000)
+        time = 365 * n + np.arange(365)
         xr.Dataset({"sst": (("time", "lat", "lon"), values)}, {"time": time}).to_netcdf(
             folder / f"{n}.nc"
         )
@@ -103,7 +105,7 @@ def sources(folder):
     figure = render_figure(folder / "figure", 2000)
     write_video(folder / "figure.mp4", open_source(figure)["x"].values, "libx264", "yuv420p")
     write_fgnet(folder / "fgnet")
-    write_fields(folder / "fields", 8)
+    write_fields(folder / "fields", 22)
     write_npy(folder / "x.npy", 8000)
     plain = {
         "images: ORL, 112×92 PGM": ("images", data_dir() / "orl"),
@@ -148,20 +150,23 @@ def peak_megabytes(*arguments):
 
 
 def memory_commands(folder, times):
-    """Yield each job with `times` as much input, written just before it and removed after."""
+    """Yield each job with `times` as much input, written just before it and removed after.
+
+    Even the smaller inputs span many chunks, since memory grows until every thread has work.
+    """
     source, output = folder / "source", folder / "out.zarr"
     photographs = sorted((data_dir() / "pointing04").glob("Person*/*.jpg"))
     source.mkdir()
-    for n, path in enumerate(itertools.islice(itertools.cycle(photographs), 1200 * times)):
+    for n, path in enumerate(itertools.islice(itertools.cycle(photographs), 2000 * times)):
         (source / f"{n}.jpg").symlink_to(path.resolve())
-    yield "ingest images, 1,200 of 288×384", ["ingest", "images", source, output]
+    yield "ingest images, 2,000 of 288×384", ["ingest", "images", source, output]
     shutil.rmtree(source)
-    write_fields(source, 8 * times)
-    yield "ingest netcdf, 8,000 of 64×64", ["ingest", "netcdf", source, output]
+    write_fields(source, 50 * times)
+    yield "ingest netcdf, 50 files of 365×64×64", ["ingest", "netcdf", source, output]
     shutil.rmtree(source)
     source.mkdir()
-    write_npy(source / "x.npy", 8000 * times)
-    yield "ingest arrays, 8,000 of 64×64", ["ingest", "arrays", source, output]
+    write_npy(source / "x.npy", 16_000 * times)
+    yield "ingest arrays, 16,000 of 64×64", ["ingest", "arrays", source, output]
     shutil.rmtree(source)
     faces = np.random.default_rng(0).integers(0, 256, (1200 * times, 32, 32), dtype=np.uint8)
     write_store(xr.Dataset({"x": (("sample", "row", "column"), faces)}), source)

@@ -109,7 +109,9 @@ def _lazy(path: Path, dataset: xr.Dataset, dim: str) -> xr.Dataset:
             with reading(path):
                 values = _slab(variable, dims, slice(None))
         else:
-            values = lazy_slabs(partial(_slab, variable, dims), shape, variable.dtype, path)
+            values = lazy_slabs(
+                partial(_slab_alone, dataset, name, dims), shape, variable.dtype, path
+            )
         variables[name] = xr.Variable(dims, values, variable.attrs)
     dataset.close()
     lazy = xr.Dataset(variables, attrs=dataset.attrs).set_coords(list(dataset.coords))
@@ -119,6 +121,12 @@ def _lazy(path: Path, dataset: xr.Dataset, dim: str) -> xr.Dataset:
 def _slab(variable: xr.Variable, dims: list[Any], rows: slice) -> np.ndarray:
     part = variable.isel({dims[0]: rows}) if dims else variable
     return part.values.transpose(variable.get_axis_num(dims))
+
+
+def _slab_alone(dataset: xr.Dataset, name: Any, dims: list[Any], rows: slice) -> np.ndarray:
+    """Close the file afterwards, since each open one keeps megabytes of cache."""
+    with dataset:
+        return _slab(dataset.variables[name], dims, rows)
 
 
 def _join(parts: dict[Path, xr.Dataset], dim: str) -> xr.Dataset:
