@@ -17,6 +17,8 @@ from .profiles import MIN_MEMORY_BYTES, Profile
 from .tuning import WORKER_ENVIRONMENT, environment_restored
 
 _COMFORTABLE_BYTES = 10**9
+# A terminal signals the workers too, and each would print a traceback. This process stops them.
+_IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 
 
 @contextlib.contextmanager
@@ -37,6 +39,7 @@ def local_cluster(profile: Profile, device: str) -> Iterator[SpecCluster]:
         "memory_limit": profile.memory_limit or MEMORY_LIMIT // len(environments),
         "local_directory": profile.local_directory and os.path.expandvars(profile.local_directory),
         "silence_logs": logging.ERROR,
+        "preload": _IGNORE_CTRL_C,
     }
     workers = {
         index: {"cls": Nanny, "options": options | {"env": environment}}

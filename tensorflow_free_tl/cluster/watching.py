@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
+import dask
 from distributed import Client, Future
 
 logger = logging.getLogger(__name__)
@@ -63,7 +64,9 @@ def watched(client: Client, patience: float, replenish: Callable[[], object]) ->
     watcher = threading.Thread(target=watch, name="tftl-watcher", daemon=True)
     watcher.start()
     try:
-        yield
+        # Passes have a limit of their own, which must not cut a longer wait for the queue short.
+        with dask.config.set({"tftl.no-workers-timeout": 2 * patience}):
+            yield
     except Exception as error:
         if deserted.is_set():
             raise ConnectionError(

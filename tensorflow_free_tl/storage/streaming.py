@@ -108,7 +108,7 @@ def _lazy_write(location: Location, upload: Upload) -> da.Array:
     edges = [0, *accumulate(source.chunks[0])]
     write = _Writer(location, replace(upload, values=None))
     name, zeros = f"write-{uuid.uuid4().hex}", (0,) * (source.ndim - 1)
-    tasks = {}
+    tasks: dict[Any, Task] = {}
     for number, start in enumerate(range(0, len(source), layout.rows)):
         first = bisect_right(edges, start) - 1
         stop = bisect_left(edges, min(start + layout.rows, len(source)))

@@ -20,6 +20,20 @@ pytestmark = pytest.mark.skipif(
 
 SHIPPED = Path(__file__).parents[2] / "cluster"
 
+# Leaves a file when a worker finishes a task, which shows that the fit did not run in the driver.
+WITNESS = """
+import os, pathlib
+from distributed import WorkerPlugin
+
+class Witness(WorkerPlugin):
+    def transition(self, key, start, finish, **details):
+        if (start, finish) == ("executing", "memory"):
+            pathlib.Path(f"computed-in-job-{os.environ['SLURM_JOB_ID']}").touch()
+
+async def dask_setup(worker):
+    await worker.plugin_add(Witness(), name="witness")
+"""
+
 
 def run(*command):
     ran = subprocess.run(command, capture_output=True, text=True, timeout=180)
@@ -59,7 +73,11 @@ def profile_with(lines):
 
 
 @pytest.mark.parametrize("mode", ["submitting", "allocation"])
-def test_a_fit_through_slurm_equals_the_fit_in_memory(rng, mode):
+def test_a_fit_through_slurm_equals_the_fit_in_memory(rng, mode, monkeypatch):
+    Path("witness.py").write_text(WITNESS)
+    monkeypatch.setenv(
+        "DASK_DISTRIBUTED__WORKER__PRELOAD", str([str(Path("witness.py").absolute())])
+    )
     x = rng.normal(size=(400, 5, 4))
     y = x[:, 0, 0] - x[:, 1, 2] + rng.normal(size=400) / 10
     data = xr.Dataset({"x": (("sample", "row", "column"), x), "y": ("sample", y)})
@@ -73,6 +91,7 @@ def test_a_fit_through_slurm_equals_the_fit_in_memory(rng, mode):
     np.testing.assert_allclose(tftl.load("model.zarr").coef_, expected.coef_, atol=1e-3)
     logs = [log.read_text() for log in Path(".tftl/cluster").glob("tftl-worker-*")]
     assert sum("Registered to:" in log and "tls://" in log for log in logs) == 2
+    assert list(Path().glob("computed-in-job-*"))
 
 
 def test_a_cancelled_worker_is_replaced():
