@@ -20,11 +20,12 @@ from tensorflow_free_tl.labelled.axes import Axes
 from tensorflow_free_tl.solvers.regression.batch import Batch
 from tensorflow_free_tl.solvers.regression.fitting import FULL, Choice, fit
 from tensorflow_free_tl.solvers.regression.losses import Insensitive, Loss, Squared
+from tensorflow_free_tl.solvers.regression.paths import Study
 from tensorflow_free_tl.solvers.regression.penalties import PENALTIES
 from tensorflow_free_tl.solvers.regression.problem import Problem, Settings
 from tensorflow_free_tl.solvers.regression.routes import Rank
 from tensorflow_free_tl.solvers.regression.samples import Subsets
-from tensorflow_free_tl.solvers.regression.search import Findings, Study, search
+from tensorflow_free_tl.solvers.regression.search import Findings, search
 
 logger = logging.getLogger(__name__)
 
@@ -149,9 +150,8 @@ class LinearRegressor(TensorRegressor):
         models = fit(problem, choices)
         if unsettled := sum(int(np.sum(~batch["converged"])) for batch in models):
             warnings.warn(
-                f"{unsettled} of {len(models) * n_outputs} models did not converge in "
-                f"{problem.settings.max_iter} iterations (see converged_). Raise max_iter, tol or "
-                "the penalty's strength, or lower the rank.",
+                f"{unsettled} of {len(models) * n_outputs} models did not converge (see converged_ "
+                "and n_iter_). Raise max_iter, tol or the penalty's strength, or lower the rank.",
                 ConvergenceWarning,
                 stacklevel=4,
             )
@@ -219,7 +219,7 @@ class LinearRegressor(TensorRegressor):
 
     @property
     def history_(self) -> Any:
-        """The objective before each iteration, (*outputs, iteration); NaN after an output's last."""
+        """The objective before each iteration, (*outputs, iteration), padded with NaN."""
         history = self._models["history"] * self._objective_scale()[:, None]
         return (self._outputs + Axes.named("iteration", history.shape[1])).label(
             history, "objective"

@@ -70,7 +70,9 @@ def _decoded(value: Any) -> Any:
         return {key: _decoded(item) for key, item in value.items()}
     if value["$class"] not in _CLASSES:
         raise ValueError(f"This release has no estimator {value['$class']!r}; upgrade to load it.")
-    model = getattr(tensorflow_free_tl, value["$class"])(**_decoded(value["parameters"]))
+    # The device belongs to the machine that fitted the model, not to the model.
+    parameters = _decoded(value["parameters"]) | {"device": "cpu"}
+    model = getattr(tensorflow_free_tl, value["$class"])(**parameters)
     for name in _ALWAYS_SAVED + model._saved:
         if name in value["fitted"]:
             setattr(model, name, _decoded(value["fitted"][name]))

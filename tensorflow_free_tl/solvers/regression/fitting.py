@@ -22,13 +22,15 @@ class Choice:
     """Settings for each output of one subset.
 
     `strengths` is (outputs, steps): a path that is walked from the left, NaN where it has ended.
-    A row of NaN asks for the default. `starts` has factors to go on from, or None, by output.
+    A row of NaN asks for the default. `starts` has factors to go on from, or None, by output;
+    `also_fresh` keeps them from replacing a fresh start.
     """
 
     subset: int
     ranks: list[Rank]
     strengths: np.ndarray
     starts: list[np.ndarray | None]
+    also_fresh: bool = False
 
 
 def fit(problem: Problem, choices: list[Choice]) -> list[Batch]:
@@ -45,7 +47,10 @@ def fit(problem: Problem, choices: list[Choice]) -> list[Batch]:
                 owners.append(index)
                 continue
             for rank in dict.fromkeys(choice.ranks[output] for output in outputs):
-                route, copies = problem.routes[choice.subset, rank], problem.settings.n_init
+                route, copies = (
+                    problem.routes[choice.subset, rank],
+                    problem.settings.n_init + choice.also_fresh,
+                )
                 chosen = np.flatnonzero([choice.ranks[output] == rank for output in outputs])
                 for which in problem.batches(chosen, route, copies):
                     steps = _fit_batch(problem, cohort, route, which, choice)
@@ -75,18 +80,20 @@ def _fit_batch(
     default = cohort.default_strength(which, objective, route.rank)
     strength = np.where(np.isnan(path[:, 0]), default, path[:, 0])
     n_init = settings.n_init if len(route.shape) > 1 else 1
-    models = joined([cohort.models(which, objective, strength, settings.epsilon)] * n_init)
+    also_fresh = choice.also_fresh and len(route.shape) > 1 and not objective.penalty.prunes
+    attempts = [0] * also_fresh + list(range(n_init))
+    models = joined([cohort.models(which, objective, strength, settings.epsilon)] * len(attempts))
     if needs_start(route, objective):
         starts = [
             cohort.start(which, objective, strength, route.rank, settings.seed, attempt)
-            for attempt in range(n_init)
+            for attempt in attempts
         ]
         for fresh, output in zip(starts[0], cohort.outputs[which], strict=True):
             _go_on(fresh, choice.starts[output], objective.penalty.prunes)
         models["factors"] = np.concatenate(starts)
     fit_at = yield from fitter(cohort, route, objective)
     models = yield from fit_at(models)
-    best = models["objective"].reshape(n_init, -1).argmin(axis=0)
+    best = models["objective"].reshape(len(attempts), -1).argmin(axis=0)
     models = take(models, best * len(which) + np.arange(len(which)))
     finished = []
     for strengths in path.T[1:]:

@@ -113,7 +113,9 @@ def _better(
     point: Batch, trial: Batch, proposal: Batch, objective: Objective, system: System
 ) -> Batch:
     """Keep the trials that lowered the objective, and set the damping by how well each did."""
-    ratio = (point["smooth"] - trial["compared"]) / np.maximum(proposal["gain"], 1e-300)
+    # A step that changes nothing must pass, or the kinks could not be sharpened any further.
+    rounding = 1e-14 * point["smooth"] + 1e-300
+    ratio = (point["smooth"] - trial["compared"] + rounding) / (np.abs(proposal["gain"]) + rounding)
     accepted = ratio > 0
     damping = proposal["damping"]
     eased = damping * np.maximum(0.3, 1 - (2 * np.clip(ratio, 0, 1) - 1) ** 3)

@@ -105,8 +105,8 @@ class Problem:
         limits = np.tile([[-np.inf], [np.inf]], y.shape[1])
         if not self.settings.loss.quadratic:
             # The first pass serves only the start, which outliers must not lead astray.
-            self._robust = robust_scale(y, blocks.rows.get("weight"))
-            limits = self._robust[0] + np.array([[-4], [4]]) * self._robust[1]
+            middle, spread = robust_scale(y, blocks.rows.get("weight"))
+            limits = middle + np.array([[-4], [4]]) * spread
         n_subsets, n_parts = self.subsets.members.shape
         self._summary = summarise(blocks, self.groups, n_parts, self.with_gram, limits)
         self.land = self._summary.land
@@ -130,11 +130,11 @@ class Problem:
             return None
         outputs = self.groups[group]
         spread = np.sqrt(moments.squares / moments.weight)
-        spread = (
-            np.where(spread > 0, spread, 1)
-            if self.settings.loss.quadratic
-            else self._robust[1][outputs]
-        )
+        spread[spread == 0] = 1
+        if not self.settings.loss.quadratic and subset in self.trained:
+            rows = self.blocks.rows
+            weights = self.subsets.members[subset][self.subsets.part] * rows.get("weight", 1.0)
+            spread = robust_scale(rows["y"][:, outputs], weights)[1]
         centre = moments.mean_x if self.shift is None else moments.mean_x - self.shift
         passes = Passes(subset, int(self.sizes[subset]), centre, PRECISION[self.blocks.dtype])
         held, covariance = None, self._covariance or None

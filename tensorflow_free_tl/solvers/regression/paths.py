@@ -1,0 +1,139 @@
+"""Validates one rank along a path of strengths, each fit going on from the last."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tensorflow_free_tl.solvers.regression.batch import Batch, Objective, take
+from tensorflow_free_tl.solvers.regression.cohorts import Cohort
+from tensorflow_free_tl.solvers.regression.fitters import Fitter, fitter, needs_start
+from tensorflow_free_tl.solvers.regression.fitting import continued
+from tensorflow_free_tl.solvers.regression.lockstep import Steps, together
+from tensorflow_free_tl.solvers.regression.problem import Problem
+from tensorflow_free_tl.solvers.regression.routes import Rank, Route
+
+N_STRENGTHS = 16
+
+
+@dataclass(frozen=True)
+class Study:
+    """The subset that the final models are for, and its (training, validation) subsets."""
+
+    whole: int
+    folds: list[tuple[int, int]]
+
+
+def _grid(cohort: Cohort, which: np.ndarray, route: Route, objective: Objective) -> np.ndarray:
+    """Return default strengths, strongest first, as (strengths, outputs)."""
+    weight, cells = cohort.moments.weight, len(cohort.moments.mean_x)
+    if objective.penalty.on_dense:
+        # Correlated cells can put most of the variance along one direction, hence the upper end.
+        high, low = cells, min(1e-5 * cells / weight, 1e-3)
+    else:
+        high = 2.0
+        low = min(0.01 * sum(route.shape) / weight, 0.01) * (
+            1 if objective.penalty.prunes else 0.01
+        )
+    return np.geomspace(high, low, N_STRENGTHS)[:, None] * cohort.balance(which, objective)
+
+
+def validated_path(
+    problem: Problem,
+    study: Study,
+    rank: Rank,
+    group: int,
+    which: np.ndarray,
+    given: np.ndarray | None,
+) -> Steps[dict[str, Any]]:
+    """Return the ``strengths``, their ``errors`` by fold, and ``starts`` for the best of them."""
+    whole, route = problem.cohorts[study.whole, group], problem.routes[study.whole, rank]
+    assert whole is not None
+    # Candidates only have to be told apart; the final fit is the one that must be tight.
+    objective = problem.objective(route, 10 * problem.settings.tol)
+    grid = (
+        _grid(whole, which, route, objective)
+        if given is None
+        else np.tile(given[:, None], len(which))
+    )
+    errors = np.full((len(grid), len(study.folds), len(which)), np.nan)
+    pairs = [[problem.cohorts[subset, group] for subset in fold] for fold in study.folds]
+    usable = {i: (train, test) for i, (train, test) in enumerate(pairs) if train and test}
+    if not usable:
+        return {"errors": errors, "strengths": grid, "starts": [None] * len(which)}
+    folds = yield from together(
+        [_Fold.of(problem, *pair, rank, objective) for pair in usable.values()]
+    )
+    impatient = given is None and objective.penalty.on_dense and needs_start(route, objective)
+    found, objectives, starts = yield from _walk(folds, which, grid, impatient)
+    if len(route.shape) > 1 and len(grid) > 1 and not objective.penalty.prunes:
+        # A path can follow a local minimum, so its best point is tried from a fresh start too.
+        best, columns = np.nanargmin(found.mean(axis=1), axis=0), np.arange(len(which))
+        again = yield from together(
+            [f.validated(f.fresh(which, grid[best, columns])) for f in folds]
+        )
+        for index, models in enumerate(again):
+            lower = models["objective"] < objectives[best, index, columns]
+            found[best[lower], index, columns[lower]] = models["error"][lower]
+    errors[:, list(usable)] = found
+    return {"errors": errors, "strengths": grid, "starts": starts}
+
+
+def _walk(
+    folds: list["_Fold"], which: np.ndarray, grid: np.ndarray, impatient: bool
+) -> Steps[tuple[np.ndarray, np.ndarray, list]]:
+    """Take all folds along the grid; if `impatient`, give up on outputs that only get worse."""
+    order = np.argsort(grid[:, 0], kind="stable")
+    # Under the factor and group penalties a component that has vanished never returns.
+    order = order[::-1] if folds[0].objective.penalty.on_dense else order
+    errors, objectives = np.full((2, len(grid), len(folds), len(which)), np.nan)
+    starts: list[np.ndarray | None] = [None] * len(which)
+    active, best, rises = np.arange(len(which)), np.full(len(which), np.inf), np.zeros(len(which))
+    batches = [fold.fresh(which, grid[order[0]]) for fold in folds]
+    for step in order:
+        if step != order[0]:
+            batches = [continued(models, grid[step, active]) for models in batches]
+        batches = yield from together([f.validated(m) for f, m in zip(folds, batches, strict=True)])
+        errors[step][:, active] = [models["error"] for models in batches]
+        objectives[step][:, active] = [models["objective"] for models in batches]
+        mean = errors[step].mean(axis=0)[active]
+        for row in np.flatnonzero(mean < best[active]):
+            starts[active[row]] = batches[-1]["factors"][row].copy()
+        rises[active] = np.where(mean > 1.02 * best[active], rises[active] + 1, 0)
+        best[active] = np.minimum(best[active], mean)
+        if impatient and not (going := rises[active] < 2).all():
+            active, batches = active[going], [take(models, going) for models in batches]
+            if not active.size:
+                break
+    return errors, objectives, starts
+
+
+@dataclass(frozen=True)
+class _Fold:
+    problem: Problem
+    train: Cohort
+    test: Cohort
+    route: Route
+    objective: Objective
+    fit: Fitter
+
+    @classmethod
+    def of(
+        cls, problem: Problem, train: Cohort, test: Cohort, rank: Rank, objective: Objective
+    ) -> Steps["_Fold"]:
+        route = problem.routes[train.passes.subset, rank]
+        fit = yield from fitter(train, route, objective)
+        return cls(problem, train, test, route, objective, fit)
+
+    def fresh(self, which: np.ndarray, strength: np.ndarray) -> Batch:
+        settings = self.problem.settings
+        models = self.train.models(which, self.objective, strength, settings.epsilon)
+        if needs_start(self.route, self.objective):
+            models["factors"] = self.train.start(
+                which, self.objective, strength, self.route.rank, settings.seed, 0
+            )
+        return models
+
+    def validated(self, models: Batch) -> Steps[Batch]:
+        models = yield from self.fit(models)
+        return models | {"error": (yield from self.problem.errors(models, self.train, self.test))}
