@@ -11,14 +11,10 @@ from math import prod
 from typing import TypeAlias
 
 import numpy as np
-from array_api_compat import device
 
-from tensorflow_free_tl.algebra.arrays import Array, like, namespace
+from tensorflow_free_tl.algebra.arrays import Array, namespace
 
 Shape: TypeAlias = tuple[int, ...]
-
-# Up to this many cells, one product with the whole Jacobian beats a product per mode.
-_FEW_CELLS = 100
 
 
 @cache
@@ -47,7 +43,7 @@ def khatri_rao(vectors: Sequence[Array]) -> Array:
 
 
 @cache
-def _halfway(shape: Shape) -> int:
+def halfway(shape: Shape) -> int:
     """Return where to cut the modes so that both sides have few cells."""
     return min(range(1, len(shape)), key=lambda cut: prod(shape[:cut]) + prod(shape[cut:]))
 
@@ -57,55 +53,9 @@ def dense(factors: Array, shape: Shape) -> Array:
     xp = namespace(factors)
     if len(shape) == 1:
         return xp.sum(factors, axis=1)
-    modes, cut = by_mode(factors, shape), _halfway(shape)
+    modes, cut = by_mode(factors, shape), halfway(shape)
     matrices = khatri_rao(modes[:cut]).mT @ khatri_rao(modes[cut:])
     return xp.reshape(matrices, (factors.shape[0], prod(shape)))
-
-
-def design(samples: Array, factors: Array, shape: Shape) -> Array:
-    """Return the derivative of each sample's inner product with each tensor, by its factors.
-
-    `samples` is (n, cells) and the result is (models, components * sum(shape), n). Whatever the
-    number of modes, the samples enter only two matrix products.
-    """
-    xp = namespace(samples)
-    n_models, n = factors.shape[0], samples.shape[0]
-    if len(shape) == 1:
-        return xp.concat([samples[None, ...]] * n_models, axis=0).mT
-    cut = _halfway(shape)
-    modes = by_mode(xp.reshape(factors, (-1, factors.shape[2])), shape)
-    left, right = khatri_rao(modes[:cut]), khatri_rao(modes[cut:])
-    n_left, n_right = left.shape[1], right.shape[1]
-    on_left = xp.reshape(right @ xp.reshape(samples, (-1, n_right)).T, (-1, n, n_left))
-    on_right = xp.permute_dims(left @ xp.reshape(samples, (n, n_left, n_right)), (1, 0, 2))
-    parts = _mode_designs(on_left, modes[:cut]) + _mode_designs(on_right, modes[cut:])
-    result = xp.empty((left.shape[0], sum(shape), n), dtype=samples.dtype, device=device(samples))
-    for span, part in zip(spans(tuple(part.shape[1] for part in parts)), parts, strict=True):
-        result[:, span, :] = part
-    return xp.reshape(result, (n_models, -1, n))
-
-
-def _mode_designs(partial: Array, modes: list[Array]) -> list[Array]:
-    """Go from (components, n, cells of these modes) to arrays of (components, entries, n)."""
-    if len(modes) == 1:
-        return [partial.mT]
-    xp = namespace(partial)
-    if partial.shape[2] <= _FEW_CELLS:
-        return [_jacobian(modes) @ partial.mT]
-    first, rest = modes[0], khatri_rao(modes[1:])
-    view = xp.reshape(partial, (*partial.shape[:2], first.shape[1], rest.shape[1]))
-    on_first = (view @ rest[:, None, :, None])[..., 0]
-    return [on_first.mT, *_mode_designs((first[:, None, None, :] @ view)[..., 0, :], modes[1:])]
-
-
-def _jacobian(modes: list[Array]) -> Array:
-    """Return the derivative of the vectors' outer product, as (components, entries, cells)."""
-    rows = []
-    for mode, vector in enumerate(modes):
-        vectors = [other[:, None, :] for other in modes]
-        vectors[mode] = like(np.eye(vector.shape[1]), vector)[None, ...]
-        rows.append(khatri_rao(vectors))
-    return namespace(modes[0]).concat(rows, axis=1)
 
 
 def contracted(tensors: np.ndarray, factors: np.ndarray, shape: Shape, keep: Shape) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Memory at hand, and what a fit will do with it."""
 
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -15,6 +16,7 @@ def size_text(n_bytes: float) -> str:
     return f"{n_bytes:,.1f} TB"
 
 
+@cache
 def process_memory() -> int:
     """Return the bytes that this process may use: the machine's, or its batch job's share."""
     limit = psutil.virtual_memory().total

@@ -4,6 +4,7 @@ Tensor kernels are made of thin matrix products, which BLAS does not spread well
 """
 
 import contextvars
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,6 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import TypeVar
 
-import psutil
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
@@ -33,8 +33,8 @@ def _blas() -> ThreadpoolController:
 
 
 def _blas_threads() -> int:
-    counts = (library.num_threads for library in _blas().lib_controllers)
-    return min(counts, default=psutil.cpu_count(logical=False) or 1)
+    counts = [library.num_threads for library in _blas().lib_controllers]
+    return min(counts or [os.cpu_count() or 1])
 
 
 def thread_count() -> int:

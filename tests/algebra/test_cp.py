@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tensorflow_free_tl.algebra import cp
+from tensorflow_free_tl.algebra.projection import Projector
 from tests.problems import mode_design
 
 shapes = st.lists(st.integers(1, 6), min_size=2, max_size=5).map(tuple)
@@ -27,10 +28,11 @@ def test_dense_agrees_with_tensorly(shape, rank):
 
 
 @pytest.mark.parametrize("xp", [np, array_api_strict])
-@given(shapes | st.just((200, 12, 11)), st.integers(1, 3))
-def test_design_projects_on_the_other_modes(xp, shape, rank):
+@given(shapes | st.just((200, 12, 11)), st.integers(1, 3), st.sampled_from([1, 100]))
+def test_design_projects_on_the_other_modes(xp, shape, rank, n_components):
     factors, X = draw(shape, rank), np.random.default_rng(0).normal(size=(3, *shape))
-    design = np.from_dlpack(cp.design(xp.asarray(X.reshape(3, -1)), xp.asarray(factors), shape))
+    projector = Projector(xp.asarray(X.reshape(3, -1)), shape, n_components)
+    design = np.from_dlpack(projector.design(xp.asarray(factors)))
     parts = [mode_design(X, matrices(factors[1], shape), mode) for mode in range(len(shape))]
     np.testing.assert_allclose(design[1], np.concatenate(parts, 1).T.reshape(-1, 3), atol=1e-10)
 

@@ -6,7 +6,7 @@ Solving for the long mode again after each step (variable projection) keeps the 
 """
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 import numpy as np
 from scipy.linalg import lapack
@@ -14,6 +14,7 @@ from scipy.linalg import lapack
 from tensorflow_free_tl.algebra import cp
 from tensorflow_free_tl.solvers.regression.batch import Batch, Objective
 from tensorflow_free_tl.solvers.regression.curvature import add_penalty, bend
+from tensorflow_free_tl.solvers.regression.kernels import Form
 from tensorflow_free_tl.solvers.regression.lockstep import Steps
 from tensorflow_free_tl.solvers.regression.points import centre_design, linearisation, tidied
 from tensorflow_free_tl.solvers.regression.sources import Source
@@ -81,7 +82,7 @@ class Dual(System):
     """Works on the projected design, which is smaller than its normal equations."""
 
     name: ClassVar[str] = "dual"
-    form: ClassVar[Literal["design"]] = "design"
+    form: ClassVar[Form] = "design"
 
     def n_bytes(self, shape: cp.Shape, rank: int, n_samples: int) -> int:
         return 8 * rank * sum(shape) * (n_samples + rank * (sum(shape) - max(shape)))

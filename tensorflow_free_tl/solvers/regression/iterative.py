@@ -5,12 +5,13 @@ Each product with the Hessian is a pass over the data.
 
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 import numpy as np
 
 from tensorflow_free_tl.algebra import cp
 from tensorflow_free_tl.solvers.regression.batch import Batch, Objective
+from tensorflow_free_tl.solvers.regression.kernels import Form
 from tensorflow_free_tl.solvers.regression.lockstep import Steps
 from tensorflow_free_tl.solvers.regression.points import linearisation, residuals_of
 from tensorflow_free_tl.solvers.regression.sources import Source
@@ -26,7 +27,7 @@ class Iterative(System):
 
     covariance: Kronecker | None = None
     name: ClassVar[str] = "iterative"
-    form: ClassVar[Literal["diagonal"]] = "diagonal"
+    form: ClassVar[Form] = "diagonal"
 
     def n_bytes(self, shape: cp.Shape, rank: int, n_samples: int) -> int:
         return 8 * 4 * rank * sum(shape)

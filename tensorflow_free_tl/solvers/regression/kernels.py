@@ -4,15 +4,22 @@ Blocks arrive flat, as (samples, cells).
 """
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from tensorflow_free_tl.algebra import cp
 from tensorflow_free_tl.algebra.arrays import Array, like, namespace
+from tensorflow_free_tl.algebra.projection import Projector
 from tensorflow_free_tl.blocks.block import Block, Placed
 from tensorflow_free_tl.solvers.regression.losses import Loss, Terms
 
+Form: TypeAlias = Literal["matrix", "design", "diagonal"]
+
+N_LOTS = 256
+"""Samples are dealt into this many lots at random, by their index."""
+
+FEWEST_DRAWN = 10_000
 _CACHE_BYTES = 2**20
 
 
@@ -53,8 +60,9 @@ class Linearisation:
     """Sums the loss, its gradient by the dense tensors, and the normal equations of all modes.
 
     `form` says what to keep of the normal equations: their matrix, the weighted design that it
-    is the square of, or its diagonal. `centre` is the design of
-    the mean sample, which is taken off first so that float32 keeps its digits.
+    is the square of, or its diagonal. `centre` is the design of the mean sample, which is taken
+    off first so that float32 keeps its digits. Only samples whose "lot" is below `lots` enter
+    the normal equations; the loss and its gradient always take in all.
     """
 
     residuals: Residuals
@@ -63,7 +71,8 @@ class Linearisation:
     factors: np.ndarray
     shape: cp.Shape
     centre: np.ndarray | None
-    form: Literal["matrix", "design", "diagonal"]
+    form: Form
+    lots: int = N_LOTS
 
     def __call__(self, block: Block) -> dict[str, Any]:
         samples = block.values
@@ -73,18 +82,14 @@ class Linearisation:
         sums = {name: xp.sum(weights * value, axis=1) for name, value in terms.values.items()}
         sums["gradient"] = xp.astype(slope, samples.dtype, copy=False) @ samples
         sums["slope"], sums["curvature"] = xp.sum(slope, axis=1), xp.sum(curvature, axis=1)
+        if self.lots < N_LOTS:
+            drawn = like(np.flatnonzero(block.rows["lot"] < self.lots), samples, xp.int64)
+            if not drawn.shape[0]:
+                return sums
+            samples, curvature = xp.take(samples, drawn, axis=0), xp.take(curvature, drawn, axis=1)
+            sums["drawn"] = xp.sum(curvature, axis=1)
         root = xp.astype(xp.sqrt(curvature), samples.dtype, copy=False)
-        n_models, rank, entries = self.factors.shape
-        model_bytes = 8 * rank * entries * samples.shape[0]
-        step = max(1, _CACHE_BYTES // model_bytes) if xp is np else n_models
-        parts = [
-            self._normal_equations(samples, root, slice(start, min(start + step, n_models)))
-            for start in range(0, n_models, step)
-        ]
-        sums["mean_design"], sums["normal"] = (
-            arrays[0] if len(arrays) == 1 else xp.concat(arrays)
-            for arrays in zip(*parts, strict=True)
-        )
+        sums["mean_design"], sums["normal"] = self._normal_equations(samples, root)
         if self.form == "design":
             sums["normal"] = Placed(sums["normal"], block.origin[:1], ())
             sums["root"] = Placed(root, block.origin[:1], ())
@@ -96,21 +101,32 @@ class Linearisation:
         matrix = (rank * entries) ** 2 * (self.form == "matrix")
         # A large matrix costs as much to add up for few samples as for many.
         least = 8 + 400 * matrix // (matrix + 20 * rank * self.residuals.tensors.shape[2])
-        return max(least, min(cached_rows, 2**16 // n_models, 4096))
+        most = min(cached_rows, 2**16 // n_models, 4096)
+        return max(least, most) * min(4, N_LOTS // self.lots)
 
     def _terms(self, block: Block) -> tuple[Terms, Array]:
         residuals, weights = self.residuals.of(block)
         return self.loss.terms(residuals, self.widths), weights
 
-    def _normal_equations(self, samples: Array, root: Array, models: slice) -> tuple[Array, Array]:
-        design = cp.design(samples, like(self.factors[models], samples), self.shape)
-        if self.centre is not None:
-            design -= like(self.centre[models, :, None], design)
-        design *= root[models, None, :]
-        total = (design @ root[models, :, None])[..., 0]
-        if self.form == "diagonal":
-            return total, namespace(design).sum(design * design, axis=2)
-        return total, design @ design.mT if self.form == "matrix" else design
+    def _normal_equations(self, samples: Array, root: Array) -> tuple[Array, Array]:
+        """Go through the models a few at a time, so that their designs stay in the cache."""
+        xp = namespace(samples)
+        n_models, rank, entries = self.factors.shape
+        projector = Projector(samples, self.shape, n_models * rank)
+        step = max(1, _CACHE_BYTES // (8 * rank * entries * samples.shape[0]))
+        step = step if xp is np else n_models
+        totals, normals = [], []
+        for start in range(0, n_models, step):
+            models = slice(start, min(start + step, n_models))
+            design = projector.design(like(self.factors[models], samples))
+            if self.centre is not None:
+                design -= like(self.centre[models, :, None], design)
+            design *= root[models, None, :]
+            totals.append((design @ root[models, :, None])[..., 0])
+            if self.form == "diagonal":
+                design = xp.vecdot(design, design)
+            normals.append(design @ design.mT if self.form == "matrix" else design)
+        return xp.concat(totals), normals[0] if len(normals) == 1 else xp.concat(normals)
 
     def curvature_times(self, change: Residuals, block: Block) -> dict[str, Array]:
         """Apply the loss's curvature to a change of the dense tensors and intercepts."""

@@ -1,9 +1,12 @@
 """Damped Newton steps over all modes at once, for a batch of independent models."""
 
+import math
+
 import numpy as np
 
 from tensorflow_free_tl.algebra import cp
 from tensorflow_free_tl.solvers.regression.batch import Batch, Objective, put, take, widened
+from tensorflow_free_tl.solvers.regression.kernels import FEWEST_DRAWN, N_LOTS
 from tensorflow_free_tl.solvers.regression.lockstep import Steps
 from tensorflow_free_tl.solvers.regression.points import evaluated
 from tensorflow_free_tl.solvers.regression.sources import Source
@@ -26,7 +29,8 @@ def minimise(models: Batch, objective: Objective, source: Source, system: System
         "converged": np.zeros(n_models, bool),
     }
     history = []
-    point = yield from evaluated(_first(models, objective), objective, source, system.form)
+    lots = _lots(models, objective, source, system)
+    point = yield from evaluated(_first(models, objective), objective, source, system.form, lots)
     system.prepare(point, objective)
     for iteration in range(1, objective.max_iter + 2):
         history.append(np.full(n_models, np.nan))
@@ -43,9 +47,21 @@ def minimise(models: Batch, objective: Objective, source: Source, system: System
             point, proposal = take(point, ~done), take(proposal, ~done)
         moved = _moved(point, proposal, objective)
         moved = yield from system.corrected(moved, point, objective, source)
-        trial = yield from evaluated(moved, objective, source, system.form)
+        # A fit that takes many steps may be held back by what the drawn samples lack.
+        lots = min(N_LOTS, 2 * lots) if iteration > 6 else lots
+        trial = yield from evaluated(moved, objective, source, system.form, lots)
         point = _better(point, trial, proposal, objective, system)
     return result | {"history": np.column_stack(history)}
+
+
+def _lots(models: Batch, objective: Objective, source: Source, system: System) -> int:
+    """Return how many lots give a Hessian good enough to step by; the minimum is unaffected."""
+    if system.form != "matrix" or len(objective.shape) == 1 or source.n_drawable < FEWEST_DRAWN:
+        return N_LOTS
+    wanted = max(FEWEST_DRAWN, 30 * models["factors"][0].size)
+    # Under the insensitive loss only the few samples near a kink have any curvature.
+    share = wanted * (1 if objective.loss.quadratic else 8) / source.n_drawable
+    return math.ceil(N_LOTS * share) if share < 0.5 else N_LOTS
 
 
 def _first(models: Batch, objective: Objective) -> Batch:

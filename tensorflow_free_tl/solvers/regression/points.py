@@ -1,12 +1,13 @@
 """The objective, its gradient and its normal equations at given factors."""
 
-from typing import Literal
+from dataclasses import replace
 
 import numpy as np
 
 from tensorflow_free_tl.algebra import cp
+from tensorflow_free_tl.algebra.projection import Projector
 from tensorflow_free_tl.solvers.regression.batch import Batch, Objective
-from tensorflow_free_tl.solvers.regression.kernels import Linearisation, Residuals
+from tensorflow_free_tl.solvers.regression.kernels import N_LOTS, Form, Linearisation, Residuals
 from tensorflow_free_tl.solvers.regression.lockstep import Steps
 from tensorflow_free_tl.solvers.regression.sources import Source
 
@@ -38,14 +39,16 @@ def tidied(models: Batch, objective: Objective) -> Batch:
 
 def centre_design(factors: np.ndarray, shape: cp.Shape, source: Source) -> np.ndarray | None:
     """Return the design of the mean sample, as the source's kernels see it."""
-    return None if source.centre is None else cp.design(source.centre[None], factors, shape)[..., 0]
+    if source.centre is None:
+        return None
+    return Projector(source.centre[None], shape, 1).design(factors)[..., 0]
 
 
 def linearisation(
     point: Batch,
     objective: Objective,
     source: Source,
-    form: Literal["matrix", "design", "diagonal"],
+    form: Form,
 ) -> Linearisation:
     """Return the kernel that evaluates the models."""
     tensors, intercepts = point["tensors"][None], point["intercept"][None]
@@ -67,13 +70,20 @@ def evaluated(
     models: Batch,
     objective: Objective,
     source: Source,
-    form: Literal["matrix", "design", "diagonal"],
+    form: Form,
+    lots: int,
 ) -> Steps[Batch]:
     """Return the models with their sums, the intercept eliminated from the gradient."""
     shape, penalty = objective.shape, objective.penalty
     factors, strength = models["factors"], models["strength"]
     point = models | {"tensors": cp.dense(factors, shape)}
-    sums = yield from source.sum(linearisation(point, objective, source, form))
+    sums = yield from source.sum(replace(linearisation(point, objective, source, form), lots=lots))
+    if lots < N_LOTS:
+        scale = (sums["curvature"] / sums["drawn"])[:, None]
+        sums["mean_design"], sums["normal"] = (
+            sums["mean_design"] * scale,
+            sums["normal"] * scale[..., None],
+        )
     value = sums["exact"] + strength * penalty.value(factors, point["tensors"])
     if source.constant is not None:
         value += source.constant[models["output"]]

@@ -15,7 +15,12 @@ from tensorflow_free_tl.blocks.threads import thread_count, thread_map
 from tensorflow_free_tl.solvers.regression import routes
 from tensorflow_free_tl.solvers.regression.batch import Batch, Objective
 from tensorflow_free_tl.solvers.regression.cohorts import Cohort
-from tensorflow_free_tl.solvers.regression.kernels import Linearisation, errors
+from tensorflow_free_tl.solvers.regression.kernels import (
+    FEWEST_DRAWN,
+    N_LOTS,
+    Linearisation,
+    errors,
+)
 from tensorflow_free_tl.solvers.regression.lockstep import Steps, Work, run_all
 from tensorflow_free_tl.solvers.regression.losses import Loss
 from tensorflow_free_tl.solvers.regression.penalties import PENALTIES, Penalty
@@ -101,6 +106,9 @@ class Problem:
         """Make the first pass, and with it the `cohorts`: by subset and group, None if empty."""
         blocks, y = self.blocks, self.blocks.rows["y"]
         if not self.from_moments:
+            if len(y) > 2 * FEWEST_DRAWN:
+                lot = np.random.default_rng(0).integers(N_LOTS, size=len(y), dtype=np.uint8)
+                blocks.rows = {**blocks.rows, "lot": lot}
             blocks.keep()
         limits = np.tile([[-np.inf], [np.inf]], y.shape[1])
         if not self.settings.loss.quadratic:
@@ -131,12 +139,16 @@ class Problem:
         outputs = self.groups[group]
         spread = np.sqrt(moments.squares / moments.weight)
         spread[spread == 0] = 1
-        if not self.settings.loss.quadratic and subset in self.trained:
-            rows = self.blocks.rows
-            weights = self.subsets.members[subset][self.subsets.part] * rows.get("weight", 1.0)
-            spread = robust_scale(rows["y"][:, outputs], weights)[1]
+        n_drawable, rows = 0.0, self.blocks.rows
+        if subset in self.trained and not self.from_moments:
+            counted = self.subsets.members[subset][self.subsets.part]
+            counted &= ~np.isnan(rows["y"][:, outputs[0]])
+            weights = counted * rows["weight"] if "weight" in rows else counted
+            n_drawable = moments.weight / weights.max() if "lot" in rows else 0
+            if not self.settings.loss.quadratic:
+                spread = robust_scale(rows["y"][:, outputs], weights)[1]
         centre = moments.mean_x if self.shift is None else moments.mean_x - self.shift
-        passes = Passes(subset, int(self.sizes[subset]), centre, PRECISION[self.blocks.dtype])
+        passes = Passes(subset, n_drawable, centre, PRECISION[self.blocks.dtype])
         held, covariance = None, self._covariance or None
         low_rank = any(len(routes.as_cp(self.shape, rank)[0]) > 1 for rank in self.ranks)
         if moments.gram is not None and low_rank and subset in self.trained:

@@ -46,7 +46,7 @@ def robust_scale(y: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray,
 
     The spread is the standard deviation if the column is normal, and is never zero.
     """
-    weights = np.ones(len(y)) if weights is None else weights
+    weights = np.ones(len(y), bool) if weights is None else weights
     centres, spreads = np.zeros(y.shape[1]), np.ones(y.shape[1])
     for index, column in enumerate(y.T):
         (usable,) = np.nonzero(~np.isnan(column) & (weights > 0))

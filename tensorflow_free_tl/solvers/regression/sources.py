@@ -21,14 +21,15 @@ class Source(Protocol):
     """The samples that some models are fitted to.
 
     Kernels see ``X - mean + centre``, where None stands for a centre of zero. `constant` is the
-    part of each output's loss that kernels do not see.
+    part of each output's loss that kernels do not see. `n_drawable` is how many samples of equal
+    weight the source is worth, if they are in lots.
     """
 
     @property
     def has_intercept(self) -> bool: ...
 
     @property
-    def n_samples(self) -> int: ...
+    def n_drawable(self) -> float: ...
 
     @property
     def centre(self) -> np.ndarray | None: ...
@@ -48,7 +49,7 @@ class Passes:
     """The samples of one subset of the data."""
 
     subset: int
-    n_samples: int
+    n_drawable: float
     centre: np.ndarray | None
     precision: float
     constant: None = None
@@ -68,10 +69,7 @@ class Held:
     constant: np.ndarray | None = None
     centre: None = None
     precision: float = PRECISION["float64"]
-
-    @property
-    def n_samples(self) -> int:
-        return len(self.block.values)
+    n_drawable: float = 0
 
     def sum(self, kernel: Kernel) -> Steps[Any]:
         yield from ()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorflow_free_tl.algebra.arrays import Array, like, namespace
+from tensorflow_free_tl.algebra.arrays import Array, like, namespace, to_host
 from tensorflow_free_tl.algebra.modes import mode_gram
 from tensorflow_free_tl.blocks.base import BLOCK_BYTES, Blocks
 from tensorflow_free_tl.blocks.block import Block, Scatter
@@ -86,7 +86,7 @@ def summarise(
         kernel = partial(_first_pass, {str(g): groups[g] for g in some}, limits, with_gram, stride)
         widest = n_cells * with_gram + max(len(groups[g]) for g in some)
         # Merging costs as much for few samples as for many, so wide sums need tall blocks.
-        tall = min(blocks.memory.task // 4, 8 * n_cells * max(8 * widest, 32))
+        tall = min(blocks.memory.task // 4, 8 * n_cells * max(8 * widest, 64))
         total = blocks.sum(kernel, block_bytes=max(BLOCK_BYTES, tall))
         land = land_mask(blocks, total["gaps"])
         shares |= total["shares"]
@@ -121,12 +121,23 @@ def _first_pass(
     values, gaps = block.values, None
     xp = namespace(values)
     n = values.shape[0]
+    flat = xp.reshape(values, (n, -1))
     with np.errstate(invalid="ignore", over="ignore"):
-        mean = like(np.full(n, 1 / n), values) @ xp.reshape(values, (n, -1))
-    if not xp.all(xp.isfinite(mean)):
-        values, gaps = without_gaps(values)
-        mean = xp.mean(xp.reshape(values, (n, -1)), axis=0)
-    centred = Block(xp.reshape(values, (n, -1)) - mean, block.origin, block.rows)
+        norms = xp.vecdot(flat, flat)
+        if not xp.all(xp.isfinite(norms)):
+            values, gaps = without_gaps(values)
+            flat = xp.reshape(values, (n, -1))
+            norms = xp.vecdot(flat, flat)
+    if not xp.all(xp.isfinite(norms)):
+        raise ValueError(f"X has values too large to square in {values.dtype}; rescale them.")
+    # Taking off a rough mean costs a copy, which only X'X or a large offset make worthwhile.
+    shift = xp.mean(flat[: min(n, 64 if with_gram else 4), :], axis=0)
+    if with_gram or float(shift @ shift) > 0.99 * float(xp.mean(norms)):
+        flat = flat - shift
+        norms = norms if with_gram else xp.vecdot(flat, flat)
+    else:
+        shift = xp.zeros_like(shift)
+    centred = Block(flat, block.origin, {**block.rows, "norm": to_host(norms)})
     parts = block.rows.get("part", np.zeros(n, int))
     counted = block.rows["weight"] > 0 if "weight" in block.rows else True
     shares: dict[str, Any] = {name: {} for name in groups}
@@ -135,7 +146,7 @@ def _first_pass(
         for part in np.unique(parts[usable]) if "part" in block.rows else [0]:
             if rows := selected(centred, usable & (parts == part)):
                 y = np.clip(rows.rows["y"][:, outputs], *limits[:, outputs])
-                shares[name][str(part)] = _scatters(rows, mean, y, with_gram)
+                shares[name][str(part)] = _scatters(rows, shift, y, with_gram)
     modes = _mode_sums(values, -block.origin[0] % stride, stride) if stride else None
     return {"shares": shares, "gaps": gaps, "modes": modes}
 
@@ -148,15 +159,17 @@ def _scatters(block: Block, shift: Array, y: np.ndarray, with_gram: bool) -> dic
     weight = float(weights.sum())
     mean_y = weights @ y / weight
     y -= mean_y
-    both = like(np.vstack([weights / weight, y.T * weights]), x) @ x
+    left = like(np.vstack([weights / weight, y.T * weights]), x)
+    # BLAS multiplies by two vectors in turn faster than by both at once.
+    both = (left[:, None, :] @ x)[:, 0, :] if y.shape[1] < 3 else left @ x
     offset, cross = (xp.astype(part, xp.float64) for part in (both[0, :], both[1:, :].T))
-    if "weight" in block.rows:
-        x = x * like(np.sqrt(weights)[:, None], x)
     if with_gram:
+        if "weight" in block.rows:
+            x = x * like(np.sqrt(weights)[:, None], x)
         own = xp.astype(x.T @ x, xp.float64, copy=False)
         own -= (weight * offset)[:, None] * offset
     else:
-        own = xp.sum(xp.vecdot(x, x), dtype=xp.float64) - weight * (offset @ offset)
+        own = float(weights @ block.rows["norm"]) - weight * (offset @ offset)
     mean_x = offset + xp.astype(shift, xp.float64)
     return {
         "own": Scatter(weight, mean_x, mean_x, own),

@@ -6,7 +6,7 @@ on how the features are scaled or correlated, and with one mode it is a line sea
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import ClassVar, Literal, Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 from scipy.linalg import lapack
@@ -14,6 +14,7 @@ from scipy.linalg import lapack
 from tensorflow_free_tl.algebra import cp
 from tensorflow_free_tl.solvers.regression.batch import Batch, Objective
 from tensorflow_free_tl.solvers.regression.curvature import add_penalty, bend
+from tensorflow_free_tl.solvers.regression.kernels import Form
 from tensorflow_free_tl.solvers.regression.lockstep import Steps
 from tensorflow_free_tl.solvers.regression.points import tidied
 from tensorflow_free_tl.solvers.regression.sources import Source
@@ -26,7 +27,7 @@ class System(Protocol):
     """A way to find steps; `form` is what it needs of the normal equations."""
 
     name: ClassVar[str]
-    form: ClassVar[Literal["matrix", "design", "diagonal"]]
+    form: ClassVar[Form]
 
     def prepare(self, point: Batch, objective: Objective) -> None:
         """Turn the sums at a point into what `solve` needs, whatever the damping."""
@@ -97,7 +98,7 @@ class Primal(System):
     """Factorises the matrix of all modes' normal equations."""
 
     name: ClassVar[str] = "passes"
-    form: ClassVar[Literal["matrix"]] = "matrix"
+    form: ClassVar[Form] = "matrix"
 
     def n_bytes(self, shape: cp.Shape, rank: int, n_samples: int) -> int:
         return 8 * (rank * sum(shape)) ** 2

@@ -178,3 +178,16 @@ def test_a_problem_too_large_is_refused_with_advice():
     X = da.zeros((10, 3000, 3000), chunks=(1, -1, -1))
     with pytest.raises(MemoryError, match="fewer outputs"):
         TensorRidge().fit(X, np.zeros((10, 10**5)))
+
+
+@pytest.mark.parametrize("rare", [False, True])
+def test_a_hessian_from_some_of_many_samples_leads_to_the_same_minimum(force, rare):
+    X, y, _ = planted(40_000, (5, 4), correlation=0.8)
+    if rare:
+        X[3:, 0] = 0
+        y[:3] += 50
+    expected = TensorRidge(2, alpha=1.0, tol=1e-8).fit(X, y)
+    force("passes")
+    for data in (X, da.from_array(X, 7000)):
+        model = TensorRidge(2, alpha=1.0).fit(data, y)
+        assert model.objective_ == pytest.approx(expected.objective_, rel=1e-3)
