@@ -1,0 +1,1 @@
+"""Tucker decompositions of arrays that are read a block at a time."""
