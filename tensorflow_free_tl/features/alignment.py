@@ -4,6 +4,7 @@ from functools import lru_cache, partial
 from typing import Any, Self
 
 import numpy as np
+from PIL import Image
 from scipy import ndimage, sparse
 from scipy.spatial import Delaunay, QhullError
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -11,8 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from tensorflow_free_tl.features.base import Recipe, apply, as_images, check_pair
 
-MAX_SIDE = 2048
-_MAX_SUBSAMPLES = 2**18
+MAX_SIDE = 512
+_SUBSAMPLES = 2
 _PROCRUSTES_ROUNDS = 5
 
 
@@ -86,7 +87,10 @@ class FaceAligner(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         rows, columns = self.size
         # Shrinking a face by sampling it would alias, so each pixel averages a grid of samples.
         shrink = (np.ptp(landmarks, axis=0) / np.ptp(self.template_, axis=0)).max()
-        fine = max(1, min(round(shrink), int(np.sqrt(_MAX_SUBSAMPLES / (rows * columns)))))
+        if (factor := min(int(shrink / _SUBSAMPLES), *image.shape)) > 1:
+            image = np.asarray(Image.fromarray(image.astype(np.float32)).reduce(factor))
+            landmarks, shrink = (landmarks + 0.5) / factor - 0.5, shrink / factor
+        fine = int(np.clip(round(shrink), 1, 2 * _SUBSAMPLES))
         inside, weights = _weights(self.template_.tobytes(), (rows, columns), fine)
         samples = np.zeros(inside.size, dtype=np.float32)
         samples[inside] = ndimage.map_coordinates(
@@ -125,7 +129,7 @@ def mean_shape(landmarks: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return (points - points.min(axis=0)) / np.ptp(points, axis=0) * size[::-1] - 0.5
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=8)
 def _weights(template: bytes, size: tuple[int, int], fine: int) -> tuple[np.ndarray, Any]:
     """Return which sample points lie in the mesh, and those as blends of the landmarks.
 

@@ -12,7 +12,7 @@ import psutil
 from numpy.lib import format as npy
 
 from tensorflow_free_tl.storage.readers.files import reading
-from tensorflow_free_tl.storage.readers.lazy import lazy_slabs
+from tensorflow_free_tl.storage.readers.lazy import Part, lazy_slabs
 from tensorflow_free_tl.storage.readers.matlab import read_variable, variable_shapes
 
 ARRAY_SUFFIXES = frozenset({".npy", ".npz", ".mat"})
@@ -83,13 +83,12 @@ def _mapped(path: Path, start: int, sample_axis: int) -> Any:
     view = partial(np.memmap, path.resolve(), dtype, "r", offset, shape, "F" if fortran else "C")
     read = partial(_rows, view, sample_axis)
     moved = np.moveaxis(view(), sample_axis, 0).shape
-    return lazy_slabs(read, moved, dtype.newbyteorder("="), path)
+    return lazy_slabs([Part(path, moved[0], read)], moved[1:], dtype.newbyteorder("="))
 
 
 def _rows(view: Any, sample_axis: int, rows: slice) -> np.ndarray:
     """Map the file anew for each slab, so that the pages already read are let go."""
-    slab = np.moveaxis(view(), sample_axis, 0)[rows]
-    return np.array(slab, slab.dtype.newbyteorder("="), order="C")
+    return np.moveaxis(view(), sample_axis, 0)[rows]
 
 
 def _check_type(dtype: np.dtype) -> None:

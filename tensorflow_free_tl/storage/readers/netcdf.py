@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 
 from tensorflow_free_tl.storage.readers.files import find_files, reading
-from tensorflow_free_tl.storage.readers.lazy import lazy_slabs
+from tensorflow_free_tl.storage.readers.lazy import Part, lazy_slabs
 
 _SUFFIXES = frozenset({".nc", ".nc3", ".nc4", ".cdf", ".netcdf"})
 _LOAD_BELOW_CELLS = 2**10
@@ -47,7 +47,7 @@ def read_netcdf(
     series: dict[frozenset[Any], dict[Path, xr.Dataset]] = defaultdict(dict)
     for path, dataset in files.items():
         series[frozenset(dataset.data_vars)][path] = _lazy(path, dataset, dim)
-    joined = [_join(parts, dim) for parts in series.values()]
+    joined = [_join(parts, files, dim) for parts in series.values()]
     try:
         merged = xr.merge(joined, compat="equals", join="exact", combine_attrs="drop_conflicts")
     except ValueError as error:
@@ -109,9 +109,7 @@ def _lazy(path: Path, dataset: xr.Dataset, dim: str) -> xr.Dataset:
             with reading(path):
                 values = _slab(variable, dims, slice(None))
         else:
-            values = lazy_slabs(
-                partial(_slab_alone, dataset, name, dims), shape, variable.dtype, path
-            )
+            values = lazy_slabs([_part(path, dataset, name, dims)], shape[1:], variable.dtype)
         variables[name] = xr.Variable(dims, values, variable.attrs)
     dataset.close()
     lazy = xr.Dataset(variables, attrs=dataset.attrs).set_coords(list(dataset.coords))
@@ -123,13 +121,18 @@ def _slab(variable: xr.Variable, dims: list[Any], rows: slice) -> np.ndarray:
     return part.values.transpose(variable.get_axis_num(dims))
 
 
+def _part(path: Path, dataset: xr.Dataset, name: Any, dims: Sequence[Any]) -> Part:
+    return Part(path, dataset.sizes[dims[0]], partial(_slab_alone, dataset, name, list(dims)))
+
+
 def _slab_alone(dataset: xr.Dataset, name: Any, dims: list[Any], rows: slice) -> np.ndarray:
     """Close the file afterwards, since each open one keeps megabytes of cache."""
     with dataset:
         return _slab(dataset.variables[name], dims, rows)
 
 
-def _join(parts: dict[Path, xr.Dataset], dim: str) -> xr.Dataset:
+def _join(parts: dict[Path, xr.Dataset], files: dict[Path, xr.Dataset], dim: str) -> xr.Dataset:
+    """Join the lazy datasets `parts`, which were made from the opened `files`."""
     (first_path, first), *others = parts.items()
     if not others:
         return first
@@ -154,6 +157,11 @@ def _join(parts: dict[Path, xr.Dataset], dim: str) -> xr.Dataset:
         label = index[index.duplicated()][0]
         holders = " and ".join(str(path) for path, ds in ordered if label in ds.indexes[dim])
         raise ValueError(f"{dim} {label} occurs more than once, in {holders}.")
+    # Slabs that run on from file to file are written as they are, with no regrouping.
+    for name, array in joined.data_vars.items():
+        if array.chunks and all(dim in files[path][name].dims for path, _ in ordered):
+            pieces = [_part(path, files[path], name, array.dims) for path, _ in ordered]
+            array.variable.data = lazy_slabs(pieces, array.shape[1:], array.dtype)
     return joined
 
 

@@ -36,6 +36,10 @@ class Video:
 
     def images(self, numbers: Sequence[int]) -> Iterator[Image.Image]:
         """Yield the upright frames with these numbers. Ascending order is the fastest."""
+        from av.video.reformatter import VideoReformatter
+
+        # Setting up a converter costs more than converting a small frame.
+        converter = VideoReformatter()
         frames: Iterator[Any] = iter(())
         position, frame = None, None
         for number in numbers:
@@ -47,7 +51,7 @@ class Video:
             if frame is None:
                 raise ValueError(f"Cannot read frame {number} of {self.path}.")
             position = number
-            image = Image.fromarray(frame.to_ndarray(format="rgb24"))
+            image = Image.fromarray(converter.reformat(frame, format="rgb24").to_ndarray())
             yield image.rotate(frame.rotation, expand=True) if frame.rotation else image
 
     def _frames_from(self, number: int) -> Iterator[Any]:

@@ -23,6 +23,16 @@ def test_files_are_joined_by_date_whatever_their_names_and_packing(tmp_path, rng
     np.testing.assert_allclose(found["sst"], expected["sst"], atol=0.0011)
 
 
+def test_slabs_run_on_from_file_to_file(tmp_path, rng, monkeypatch):
+    monkeypatch.setattr("tensorflow_free_tl.storage.readers.lazy.CHUNK_BYTES", 7 * 10 * 12 * 4)
+    years = [field(rng, 2000 + n, n_months=months) for n, months in enumerate([12, 2, 1, 10])]
+    for n, year in enumerate(years):
+        year.to_netcdf(tmp_path / f"{n}.nc")
+    found = read_netcdf(tmp_path)
+    assert found["sst"].chunks[0] == (7, 7, 7, 4)
+    xr.testing.assert_equal(found.compute(), xr.concat(years, "time"))
+
+
 def test_files_of_other_variables_are_merged_and_can_be_left_out(tmp_path, rng):
     field(rng).to_netcdf(tmp_path / "sst.nc")
     field(rng).rename(sst="rain").to_netcdf(tmp_path / "rain.nc")
