@@ -34,10 +34,9 @@ def load_model(path: str, device: str = "cpu") -> Any:
     model = tftl.load(path)
     if not hasattr(model, "predict"):
         raise ValueError(f"A {type(model).__name__} makes no predictions; use tftl inspect on it.")
-    for part in (model, model.metadata_.get("reduction"), *getattr(model, "regressors_", ())):
-        if hasattr(part, "device"):
-            part.set_params(device=device)
-    return model
+    if (reduction := model.metadata_.get("reduction")) is not None:
+        reduction.set_params(device=device)
+    return model.set_params(device=device)
 
 
 def open_inputs(model: Any, source: str, data: DataSettings, *, y: str = "required") -> Selection:

@@ -19,13 +19,12 @@ def build_model(settings: ModelSettings, sample_dim: str | None = None, device: 
     if not settings.n_clusters:
         return regressor
     counts = settings.n_clusters
-    accepted = tftl.LocalRegressor().get_params(deep=False)
     return _checked(
         tftl.LocalRegressor,
         regressor=regressor,
         n_clusters=counts[0] if len(counts) == 1 else list(counts),
         cv=_folds(settings),
-        **{name: value for name, value in shared.items() if name in accepted},
+        **shared,
     )
 
 
@@ -56,9 +55,9 @@ def _regressor(settings: ModelSettings, shared: dict[str, Any]) -> Any:
     params = shared | settings.model_dump(
         include={"penalty", "epsilon", "max_iter", "tol", "n_init"}
     )
-    if rank is not None and value is not None:
+    if settings.cv == 0 or (rank is not None and value is not None):
         fixed = tftl.TensorRidge if is_ridge else tftl.TensorSVR
-        return _checked(fixed, rank=rank[0], **{strength: value}, **params)
+        return _checked(fixed, rank=rank and rank[0], **{strength: value}, **params)
     search = tftl.TensorRidgeCV if is_ridge else tftl.TensorSVRCV
     grid = {"ranks": rank or settings.ranks, f"{strength}s": values if value is None else (value,)}
     return _checked(search, **grid, cv=_folds(settings), **params)
@@ -66,7 +65,7 @@ def _regressor(settings: ModelSettings, shared: dict[str, Any]) -> Any:
 
 def _folds(settings: ModelSettings) -> Any:
     if not settings.shuffle:
-        return settings.cv
+        return settings.cv or None
     from sklearn.model_selection import KFold
 
     n_folds = DEFAULT_FOLDS if settings.cv is None else settings.cv

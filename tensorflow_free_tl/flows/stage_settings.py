@@ -96,7 +96,8 @@ class ModelSettings(Settings):
     penalty
         The default is frobenius. With group, rank is the starting rank.
     cv
-        Number of validation folds; 5 by default. They are contiguous.
+        Number of validation folds; 5 by default. They are contiguous. With 0 nothing is searched,
+        and a strength that is not given follows the data's scale.
     groups
         A coordinate whose values must not lie on both sides of a validation split.
     shuffle
@@ -150,6 +151,9 @@ class ModelSettings(Settings):
         for pair in rivals:
             if given.issuperset(pair):
                 raise ValueError(f"give {pair[0]} or {pair[1]}, not both")
+        grids = given & {"ranks", "alphas", "Cs", "groups", "shuffle"}
+        if self.cv == 0 and (grids or len(self.n_clusters or ()) > 1):
+            raise ValueError(f"{min(grids, default='a list of n_clusters')} needs cv above 0")
         if "explained_variance" in given and not self.reduce:
             raise ValueError("explained_variance needs reduce")
         if self.model != "subspace" and self.rank is not None and len(self.rank) != 1:
@@ -160,12 +164,12 @@ class ModelSettings(Settings):
     def is_tuned_vector_model(self) -> bool:
         """Whether this is plain ridge or SVR with its strength chosen by validation."""
         plain = self.rank == ("full",) and not self.n_clusters and self.model != "subspace"
-        return plain and self.alpha is None and self.C is None
+        return plain and self.alpha is None and self.C is None and self.cv != 0
 
     def vector_baseline(self) -> "ModelSettings":
         """Return the tuned vector model that has this model's loss and validation folds."""
-        kept = {"model", "epsilon", "cv", "groups", "shuffle", "random_state"}
-        return ModelSettings(**self.model_dump(include=kept), rank=("full",))
+        kept = self.model_dump(include={"model", "epsilon", "groups", "shuffle", "random_state"})
+        return ModelSettings(**kept, rank=("full",), cv=self.cv or None)
 
 
 class DecomposeSettings(Settings):

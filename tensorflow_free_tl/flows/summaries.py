@@ -34,7 +34,7 @@ def output_rows(model: Any) -> list[Row]:
     """Return each output's rank, strength, validation error and convergence."""
     if hasattr(model, "regressors_"):
         clusters = [output_rows(regressor) for regressor in model.regressors_]
-        return [_across_clusters(rows) for rows in zip(*filter(None, clusters), strict=True)]
+        return [_across_clusters(rows) for rows in zip(*clusters, strict=True)]
     if not hasattr(model, "coef_"):
         return []
     columns = {title: getattr(model, name, None) for title, name in _PER_OUTPUT.items()}
