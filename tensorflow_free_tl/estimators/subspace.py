@@ -85,7 +85,7 @@ class SubspaceClassifier(ClassifierMixin, TensorEstimator):
         self.device = device
 
     def fit(self, X: Any, y: Any) -> "SubspaceClassifier":
-        """Fit each class's basis to X, (n_samples, *modes); y holds labels or names a coordinate."""
+        """Fit each class's basis to X, (n_samples, *modes); y is labels or a coordinate name."""
         samples, labels, members = self._accept(X, y)
         blocks = open_blocks(samples.values, device=self.device, tiles=True)
         self._check_size(members, samples.cells, self.n_basis or 1, blocks.memory.driver)

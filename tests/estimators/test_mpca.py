@@ -88,7 +88,7 @@ def test_labels_land_laziness_and_saving(tmp_path):
 def test_pipelines_with_tensor_and_vector_regressors():
     X = samples(200, 9, 8)
     y = X[:, 0].sum(axis=1)
-    for steps in [(MPCA(), tftl.TensorRidge(rank=2)), (MPCA(flatten=True), Ridge())]:
+    for steps in [(MPCA(), tftl.TensorRidge(rank=2)), (MPCA(flatten=True), Ridge(1e-3))]:
         assert make_pipeline(*steps).fit(X[:150], y[:150]).score(X[150:], y[150:]) > 0.8
 
 

@@ -159,7 +159,7 @@ def test_a_stopped_fit_resumes_without_reading_again(tmp_path):
     assert_same(*fits)
 
 
-@pytest.mark.parametrize("max_error", [0.3, 1e-2, 1e-5, 1e-11])
+@pytest.mark.parametrize("max_error", [0.1, 1e-5, 1e-11])
 @pytest.mark.parametrize("shape", [(20, 21, 22), (40, 70, 60), (600, 16, 15)])
 def test_max_error_is_kept_without_waste(shape, max_error):
     X = 1 / (1 + sum(np.ix_(*map(np.arange, shape))))

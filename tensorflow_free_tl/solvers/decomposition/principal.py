@@ -29,7 +29,7 @@ Spectra = dict[int, tuple[np.ndarray, np.ndarray]]
 
 @dataclass(frozen=True)
 class Components:
-    """A factor for each mode but the first, and the energy of each cell of the projected samples."""
+    """A factor for each mode but the first, and the energy of each projected cell."""
 
     factors: Bases
     energies: np.ndarray
