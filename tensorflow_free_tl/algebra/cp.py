@@ -33,6 +33,11 @@ def max_rank(shape: Shape) -> int:
     return prod(shape) // max(shape)
 
 
+def shorter_modes(shape: Shape) -> Shape:
+    """Return all modes but the longest."""
+    return tuple(mode for mode in range(len(shape)) if mode != np.argmax(shape))
+
+
 def khatri_rao(vectors: Sequence[Array]) -> Array:
     """Return the flattened outer product along the last axis, for each leading index."""
     product = vectors[-1]

@@ -39,7 +39,7 @@ class DaskBlocks(Blocks):
         rows: Mapping[str, np.ndarray],
         tiles: bool,
     ) -> None:
-        super().__init__(array.shape, array.nbytes, dtype, device, rows)
+        super().__init__(array.shape, int(array.nbytes), dtype, device, rows)
         self._array, self._tiles = array, tiles
         client = getattr(get_scheduler(collections=[array]), "__self__", None)
         self._runner = ClusterRunner(client, device) if client else ThreadRunner(device)

@@ -45,7 +45,7 @@ def cut_into_slabs(array: DaskArray, max_bytes: int, *, tiles: bool) -> list[Sla
         if start == stop:
             continue
         indices = [(row, *index) for index in across]
-        chunks = tuple(
+        chunks: tuple[Any, ...] = tuple(
             ((array.name, *index), tuple(e[i] for e, i in zip(edges, index, strict=True)))
             for index in indices
         )

@@ -38,7 +38,8 @@ class TensorEstimator(BaseEstimator):
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments, given its ``locals()``, as scikit-learn requires."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        for name in arguments.keys() - {"self"}:
+            setattr(self, name, arguments[name])
 
     def _start_fit(self, cells: Axes) -> None:
         self._cells = cells

@@ -101,7 +101,8 @@ class LinearRegressor(TensorRegressor):
         candidates, n_samples = self._candidates(training), len(training.y)
         indices: list[np.ndarray | slice] = []
         studies = []
-        for rows in sets or [None]:
+        everything: list[Any] = [None]
+        for rows in sets or everything:
             whole = len(indices)
             indices.append(slice(None) if rows is None else rows)
             if candidates.cv is not None:

@@ -32,7 +32,7 @@ def numeric_values(X: Any, name: str = "X") -> Array:
         # A variable opened from a file without chunks would otherwise be loaded whole.
         X = (X if X.chunks or X.variable._in_memory else X.chunk("auto")).data
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(np.result_type(X.dtype, np.float32)).filled(np.nan)
+        X = np.ma.filled(X.astype(np.result_type(X.dtype, np.float32)), np.nan)
     if not is_array_api_obj(X) or X.dtype == object or isinstance(X, np.matrix):
         X = check_array(X, ensure_2d=False, allow_nd=True, ensure_all_finite=False, input_name=name)
     kind = numpy_dtype(X).kind

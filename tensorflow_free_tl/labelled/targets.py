@@ -27,7 +27,7 @@ def per_sample(values: Any, axis: Axes, name: str) -> tuple[np.ndarray, Axes]:
         values = matched(values, axis, ("X", name)).transpose(*axis.dims, ...)
         return values.to_numpy(), Axes.of(values, values.dims[1:])
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(float).filled(np.nan)
+        values = np.ma.filled(values.astype(float), np.nan)
     foreign = is_array_api_obj(values) and not is_dask_array(values)
     array = to_host(values) if foreign else np.asarray(values)
     if array.shape[:1] != axis.shape:

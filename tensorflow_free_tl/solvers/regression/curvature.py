@@ -1,5 +1,6 @@
 """The parts of the Hessian that need no data: the penalty's, and the bend of the CP map."""
 
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
@@ -9,7 +10,9 @@ from tensorflow_free_tl.solvers.regression.batch import Batch, Objective
 from tensorflow_free_tl.solvers.regression.penalties import gram_products
 
 
-def add_penalty(matrix: np.ndarray, point: Batch, objective: Objective, modes: list[int]) -> None:
+def add_penalty(
+    matrix: np.ndarray, point: Batch, objective: Objective, modes: Sequence[int]
+) -> None:
     """Add the penalty's Gauss-Newton matrix, in the columns of the given modes.
 
     `matrix` is (models, components, entries, components, entries of those modes).
@@ -34,7 +37,7 @@ def add_penalty(matrix: np.ndarray, point: Batch, objective: Objective, modes: l
     matrix += coupling
 
 
-def bend(point: Batch, shape: cp.Shape, modes: list[int]) -> np.ndarray:
+def bend(point: Batch, shape: cp.Shape, modes: Sequence[int]) -> np.ndarray:
     """Return what Newton's method adds to Gauss-Newton, in the columns of the given modes.
 
     It couples only the vectors of one component, so it is (models, components, entries, entries

@@ -5,26 +5,25 @@ for the other modes. Such models nearly interpolate, so the objective is a narro
 Solving for the long mode again after each step (variable projection) keeps the fit on its floor.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from scipy.linalg import lapack
 
 from tensorflow_free_tl.algebra import cp
 from tensorflow_free_tl.solvers.regression.batch import Batch, Objective
 from tensorflow_free_tl.solvers.regression.curvature import add_penalty, bend
 from tensorflow_free_tl.solvers.regression.kernels import Form
 from tensorflow_free_tl.solvers.regression.lockstep import Steps
-from tensorflow_free_tl.solvers.regression.points import centre_design, linearisation, tidied
+from tensorflow_free_tl.solvers.regression.points import linearisation, tidied
 from tensorflow_free_tl.solvers.regression.sources import Source
 from tensorflow_free_tl.solvers.regression.systems import (
-    FLOOR,
     System,
     damped_steps,
     floor_diagonal,
     same_mode,
 )
+from tensorflow_free_tl.solvers.regression.woodbury import Woodbury
 
 
 def _longest(shape: cp.Shape) -> tuple[int, slice, np.ndarray]:
@@ -33,48 +32,21 @@ def _longest(shape: cp.Shape) -> tuple[int, slice, np.ndarray]:
     return mode, cp.spans(shape)[mode], np.repeat(np.arange(len(shape)), shape) != mode
 
 
-@dataclass(frozen=True)
-class _LongMode:
-    """The long mode's design, (models, samples, coefficients), whitened by its penalty."""
-
-    whiten: np.ndarray
-    design: np.ndarray
-    cholesky: np.ndarray
-
-    @classmethod
-    def of(cls, design: np.ndarray, metric: np.ndarray) -> "_LongMode":
-        """Take a design of (models, components, size, samples) and the penalty's matrix B."""
-        n_models, rank, _, n_samples = design.shape
-        design = design.reshape(n_models, rank, -1)
-        floor = 1e-12 * np.vecdot(design, design) + FLOOR * np.einsum("brr->br", metric)
-        floor = np.where(floor > 0, floor, 1.0)
-        whiten = np.linalg.inv(np.linalg.cholesky(metric + floor[..., None] * np.eye(rank)))
-        white = (whiten @ design).reshape(n_models, -1, n_samples).mT
-        kernels = white @ white.mT
-        np.einsum("bii->bi", kernels)[...] += 1
-        for kernel in kernels:
-            lapack.dpotrf(kernel.T, lower=True, overwrite_a=True, clean=False)
-        return cls(whiten, white, kernels)
-
-    def whitened(self, columns: np.ndarray) -> np.ndarray:
-        """Bring gradients of (models, components, size, k) to these coordinates."""
-        n_models, rank, _, k = columns.shape
-        return (self.whiten @ columns.reshape(n_models, rank, -1)).reshape(n_models, -1, k)
-
-    def solve(self, rest: np.ndarray, white: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return ``H^-1 (A' (rest + A white) + white)`` as factors, and the multipliers."""
-        pairs = zip(self.cholesky, rest, strict=True)
-        multipliers = np.stack([lapack.dpotrs(c.T, right, lower=True)[0] for c, right in pairs])
-        solution = white + self.design.mT @ multipliers
-        solution = self.whiten.mT @ solution.reshape(*self.whiten.shape[:2], -1)
-        return solution.reshape(*self.whiten.shape[:2], -1, rest.shape[2]), multipliers
-
-
 def _centred(design: np.ndarray, root: np.ndarray, mean: np.ndarray, rank: int) -> np.ndarray:
     """Eliminate the intercept, and shape the design as (models, components, entries, samples)."""
-    centred = np.multiply(mean[:, :, None], -root[:, None, :], dtype=float)
-    centred += design
-    return centred.reshape(len(mean), rank, -1, root.shape[1])
+    if mean.any():
+        design = design - mean.astype(design.dtype)[:, :, None] * root[:, None, :]
+    return design.reshape(len(design), rank, -1, root.shape[1])
+
+
+def _extra_columns(point: Batch, objective: Objective) -> np.ndarray:
+    """Return the Hessian's data-free part, as (models, components, entries, short coefficients)."""
+    shape, modes = objective.shape, cp.shorter_modes(objective.shape)
+    n_models, rank, entries = point["factors"].shape
+    extra = np.zeros((n_models, rank, entries, rank, entries - max(shape)))
+    add_penalty(extra, point, objective, modes)
+    np.einsum("brirj->brij", extra)[...] += bend(point, shape, modes)
+    return extra.reshape(n_models, rank, entries, -1)
 
 
 @dataclass(frozen=True)
@@ -88,27 +60,24 @@ class Dual(System):
         return 8 * rank * sum(shape) * (n_samples + rank * (sum(shape) - max(shape)))
 
     def prepare(self, point: Batch, objective: Objective) -> None:
-        shape = objective.shape
+        shape, modes = objective.shape, cp.shorter_modes(objective.shape)
         longest, span, short = _longest(shape)
-        modes = [mode for mode in range(len(shape)) if mode != longest]
         n_models, rank, entries = point["factors"].shape
-        n_short = rank * int(short.sum())
-        extra = np.zeros((n_models, rank, entries, rank, n_short // rank))
-        add_penalty(extra, point, objective, modes)
-        np.einsum("brirj->brij", extra)[...] += bend(point, shape, modes)
-        extra = extra.reshape(n_models, rank, entries, n_short)
-        short_extra = extra[:, :, short].reshape(n_models, n_short, n_short)
-        gradient = point["gradient"].reshape(n_models, rank, entries)
-
         design = _centred(point.pop("normal"), point.pop("root"), point["mean_design"], rank)
         if "cholesky" in point:
-            long = _LongMode(point.pop("whiten"), point.pop("white"), point.pop("cholesky"))
+            long = Woodbury(point.pop("whiten"), point.pop("white"), point.pop("cholesky"))
         else:
-            long = _LongMode.of(design[:, :, span], point["metrics"][:, longest])
-        point["fitted"] = (point["factors"][:, :, None, span] @ design[:, :, span]).sum(axis=(1, 2))
+            long = Woodbury.of(design[:, :, span], point["metrics"][:, longest])
+            design = design[:, :, short]
+        point["fitted"] = long.fitted(point["factors"][..., span])
+
+        extra = _extra_columns(point, objective)
+        n_short = extra.shape[3]
+        short_extra = extra[:, :, short].reshape(n_models, n_short, n_short)
+        gradient = point["gradient"].reshape(n_models, rank, entries)
         coupling = long.whitened(np.concatenate([extra, gradient[..., None]], axis=3)[:, :, span])
-        rest = -(long.design @ coupling)
-        rest[..., :-1] += design[:, :, short].reshape(n_models, n_short, -1).mT
+        rest = -long.times(coupling)
+        rest[..., :-1] += design.reshape(n_models, n_short, -1).mT
         point["response"], multipliers = long.solve(rest, coupling)
         seen = rest.mT @ multipliers
         schur = seen - coupling.mT @ coupling
@@ -144,30 +113,34 @@ class Dual(System):
         moved = tidied(moved, objective) if objective.loss.quadratic else moved
         shape, factors = objective.shape, moved["factors"]
         longest, span, _ = _longest(shape)
-        kernel = linearisation(point, objective, source, self.form)
-        sums = yield from source.sum(
-            replace(kernel, factors=factors, centre=centre_design(factors, shape, source))
+        kernel = linearisation(
+            point | {"factors": factors}, objective, source, self.form, (longest,)
         )
-        mean = sums["mean_design"] * (source.has_intercept / point["curvature"][:, None])
-        design = _centred(sums["normal"], sums["root"], mean, factors.shape[1])[:, :, span]
+        sums = yield from source.sum(kernel)
+        shifts = source.has_intercept and not objective.loss.quadratic
+        mean = sums["mean_design"] * (shifts / point["curvature"][:, None])
+        design = _centred(sums["normal"], sums["root"], mean, factors.shape[1])
         metric = objective.penalty.metrics(factors, shape)[:, longest]
         metric = 2 * moved["strength"][:, None, None] * metric
-        long = _LongMode.of(design, metric)
+        long = Woodbury.of(design, metric)
 
         share = _share(moved["damping"], objective)
-        mean, old_mean = (m.reshape(factors.shape)[..., span] for m in (mean, point["mean_design"]))
         old = point["factors"][..., span]
+        mean, old_mean = (
+            mean.reshape(old.shape),
+            point["mean_design"].reshape(factors.shape)[..., span],
+        )
         pull = cp.contracted(point["loss_gradient"], factors, shape, (longest,))
         pull = (point["slope"][:, None, None] * mean - pull) * share[:, None, None]
         pull += (1 - share[:, None, None]) * (point["metrics"][:, longest] @ old)
         white = long.whitened(pull[..., None])
-        solution, _ = long.solve(point["fitted"][..., None] - long.design @ white, white)
-        factors[..., span] = solution[..., 0] * factors.any(axis=2)[..., None]
+        solution, _ = long.solve(point["fitted"][..., None] - long.times(white), white)
+        factors[..., span] = solution[..., 0] * factors.any(axis=2, keepdims=True)
         level = point["intercept"] + np.sum(old_mean * old - mean * factors[..., span], axis=(1, 2))
         moved["intercept"] = level - share * point["slope"] / point["curvature"]
         if objective.loss.quadratic:
             # The curvature never changes, so the next step can use the same factorisation.
-            return moved | {"whiten": long.whiten, "white": long.design, "cholesky": long.cholesky}
+            return moved | vars(long)
         return tidied(moved, objective)
 
 

@@ -34,6 +34,7 @@ def fitter(cohort: Cohort, route: Route, objective: Objective) -> Steps[Fitter]:
         return partial(_ridge_from_moments, cohort)
     if len(route.shape) == 1 and route.name == "dual":
         found = yield from cohort.passes.sum(partial(_gathered, int(cohort.outputs[0])))
+        assert cohort.passes.centre is not None
         samples = np.subtract(found.pop("x").T, cohort.passes.centre, dtype=float)
         rows = {name: values.T for name, values in found.items()}
         if objective.loss.quadratic:

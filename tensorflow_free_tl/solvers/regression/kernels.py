@@ -62,7 +62,8 @@ class Linearisation:
     `form` says what to keep of the normal equations: their matrix, the weighted design that it
     is the square of, or its diagonal. `centre` is the design of the mean sample, which is taken
     off first so that float32 keeps its digits. Only samples whose "lot" is below `lots` enter
-    the normal equations; the loss and its gradient always take in all.
+    the normal equations; the loss and its gradient always take in all. Given `modes`, the
+    normal equations are of those alone.
     """
 
     residuals: Residuals
@@ -73,6 +74,7 @@ class Linearisation:
     centre: np.ndarray | None
     form: Form
     lots: int = N_LOTS
+    modes: cp.Shape | None = None
 
     def __call__(self, block: Block) -> dict[str, Any]:
         samples = block.values
@@ -118,7 +120,7 @@ class Linearisation:
         totals, normals = [], []
         for start in range(0, n_models, step):
             models = slice(start, min(start + step, n_models))
-            design = projector.design(like(self.factors[models], samples))
+            design = projector.design(like(self.factors[models], samples), self.modes)
             if self.centre is not None:
                 design -= like(self.centre[models, :, None], design)
             design *= root[models, None, :]

@@ -59,7 +59,7 @@ def _side_by_side(
             not running or sum(work[i].n_bytes for i in (*running, queue[0])) <= budget
         ):
             running[queue.popleft()] = None
-        asked = {}
+        asked: dict[int, Any] = {}
         outcomes = mapper(_advance, [(work[i].steps, sums) for i, sums in running.items()])
         for (done, value), index in zip(outcomes, running, strict=True):
             (results if done else asked)[index] = value

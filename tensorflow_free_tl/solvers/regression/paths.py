@@ -29,7 +29,7 @@ def _grid(cohort: Cohort, which: np.ndarray, route: Route, objective: Objective)
     weight, cells = cohort.moments.weight, len(cohort.moments.mean_x)
     if objective.penalty.on_dense:
         # Correlated cells can put most of the variance along one direction, hence the upper end.
-        high, low = cells, min(1e-5 * cells / weight, 1e-3)
+        high, low = float(cells), min(1e-5 * cells / weight, 1e-3)
     else:
         high = 2.0
         low = min(0.01 * sum(route.shape) / weight, 0.01) * (

@@ -37,32 +37,26 @@ def tidied(models: Batch, objective: Objective) -> Batch:
     return models | {"factors": factors}
 
 
-def centre_design(factors: np.ndarray, shape: cp.Shape, source: Source) -> np.ndarray | None:
-    """Return the design of the mean sample, as the source's kernels see it."""
-    if source.centre is None:
-        return None
-    return Projector(source.centre[None], shape, 1).design(factors)[..., 0]
-
-
 def linearisation(
-    point: Batch,
-    objective: Objective,
-    source: Source,
-    form: Form,
+    point: Batch, objective: Objective, source: Source, form: Form, modes: cp.Shape | None = None
 ) -> Linearisation:
     """Return the kernel that evaluates the models."""
     tensors, intercepts = point["tensors"][None], point["intercept"][None]
     if not objective.loss.quadratic:
         tensors = np.stack([point["tensors"], point["previous_tensors"]])
         intercepts = np.stack([point["intercept"], point["previous_intercept"]])
+    centre = source.centre
+    if centre is not None:
+        centre = Projector(centre[None], objective.shape, 1).design(point["factors"], modes)[..., 0]
     return Linearisation(
         residuals_of(point["output"], tensors, intercepts, source),
         objective.loss,
         np.column_stack([point["epsilon"], point["h"], point["previous_h"]]),
         point["factors"],
         objective.shape,
-        centre_design(point["factors"], objective.shape, source),
+        centre,
         form,
+        modes=modes,
     )
 
 
@@ -77,7 +71,10 @@ def evaluated(
     shape, penalty = objective.shape, objective.penalty
     factors, strength = models["factors"], models["strength"]
     point = models | {"tensors": cp.dense(factors, shape)}
-    sums = yield from source.sum(replace(linearisation(point, objective, source, form), lots=lots))
+    # The dual route may already hold the longest mode's design at these factors.
+    modes = cp.shorter_modes(shape) if "cholesky" in models else None
+    kernel = replace(linearisation(point, objective, source, form, modes), lots=lots)
+    sums = yield from source.sum(kernel)
     if lots < N_LOTS:
         scale = (sums["curvature"] / sums["drawn"])[:, None]
         sums["mean_design"], sums["normal"] = (
@@ -89,6 +86,9 @@ def evaluated(
         value += source.constant[models["output"]]
     slope, curvature = sums["slope"] * source.has_intercept, sums["curvature"]
     mean_design = sums["mean_design"] * (source.has_intercept / curvature[:, None])
+    if objective.loss.quadratic and lots == N_LOTS:
+        # Curvature is then the same as weight, by which the design is centred already.
+        mean_design = np.zeros((len(factors), factors[0].size))
     metrics = 2 * strength[:, None, None, None] * penalty.metrics(factors, shape)
 
     dense_gradient = sums["gradient"]

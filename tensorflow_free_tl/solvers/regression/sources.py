@@ -1,6 +1,8 @@
 """Where a batch of models gets its sums: passes over the data, or a small stand-in for it."""
 
+import operator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -87,7 +89,7 @@ def stand_in(gram: np.ndarray, cross: np.ndarray, squares: np.ndarray, outputs: 
     solved = solve_triangular(root[pivots], cross[pivots], lower=True, check_finite=False)
     targets, constant = np.zeros((len(pivots), outputs.max() + 1)), np.zeros(outputs.max() + 1)
     targets[:, outputs] = solved
-    constant[outputs] = np.maximum(squares - np.vecdot(solved, solved, axis=0), 0)
+    constant[outputs] = np.maximum(squares - np.sum(solved**2, axis=0), 0)
     return Held(Block(np.ascontiguousarray(root.T), (0,), {"y": targets}), False, constant)
 
 
@@ -127,7 +129,9 @@ class SharedPass:
             chosen = within(flat, self.members[subset])
             if chosen is not None:
                 indices = [i for i, request in enumerate(self.requests) if request[0] == subset]
-                shares = thread_map(lambda i, chosen=chosen: self.requests[i][1](chosen), indices)
+                shares = thread_map(
+                    operator.call, [partial(self.requests[i][1], chosen) for i in indices]
+                )
                 for share, i in zip(shares, indices, strict=True):
                     sums[i] = share
         return sums

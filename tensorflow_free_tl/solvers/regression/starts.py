@@ -29,8 +29,9 @@ class Kronecker:
         """Decompose each mode's covariance, where there is one."""
         values, vectors = [], []
         for covariance, size in zip(covariances, shape, strict=True):
-            known = covariance is not None and covariance.trace() > 0
-            spectrum, basis = np.linalg.eigh(covariance) if known else (np.ones(size), None)
+            spectrum, basis = np.ones(size), None
+            if covariance is not None and covariance.trace() > 0:
+                spectrum, basis = np.linalg.eigh(covariance)
             values.append(np.maximum(spectrum / spectrum.mean(), 1e-9))
             vectors.append(basis)
         return cls(shape, values, vectors)

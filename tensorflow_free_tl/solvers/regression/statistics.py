@@ -67,7 +67,7 @@ class Summary:
             own + np.sum(gaps_x**2) if gram is None else gram.trace(),
             gram,
             cross + gaps_x.T @ gaps_y,
-            squares + np.vecdot(gaps_y, gaps_y, axis=0),
+            squares + np.sum(gaps_y**2, axis=0),
         )
 
 
