@@ -33,7 +33,8 @@ from tensorflow_free_tl.storage.stores import open_store, write_store
 from tests.samples import write_video
 
 LBP_TARGET = 5
-MEMORY_TOLERANCE = 1.15
+# The allocator keeps a few freed 16 MiB chunks, more of them the longer a job runs.
+MEMORY_SLACK_MB = 64
 REGION_OFFSETS = 59 * np.arange(16).reshape(4, 4).repeat(8, axis=0).repeat(8, axis=1)
 
 
@@ -184,11 +185,14 @@ def memory(folder):
             name,
             f"{peak:.0f} MB",
             f"{large[name]:.0f} MB",
-            verdict(large[name] <= MEMORY_TOLERANCE * peak),
+            verdict(large[name] <= peak + MEMORY_SLACK_MB),
         ]
         for name, peak in small.items()
     ]
-    table(["Peak memory", "This input", "Ten times as much", "No more, within 15%"], rows)
+    table(
+        ["Peak memory", "This input", "Ten times as much", f"Same, within {MEMORY_SLACK_MB} MB"],
+        rows,
+    )
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import ExitStack
 from functools import partial
 from math import prod
 from pathlib import Path
@@ -17,6 +16,7 @@ from tensorflow_free_tl.storage.readers.lazy import Part, lazy_slabs
 
 _SUFFIXES = frozenset({".nc", ".nc3", ".nc4", ".cdf", ".netcdf"})
 _LOAD_BELOW_CELLS = 2**10
+_FILE = "file"
 
 
 def read_netcdf(
@@ -61,10 +61,13 @@ def read_netcdf(
 
 
 def _open(path: Path) -> xr.Dataset:
-    with reading(path), ExitStack() as stack:
+    with reading(path):
         _check_classic_length(path)
-        # Closing frees the file's handle; xarray opens it again for each slab that is read.
-        return stack.enter_context(xr.open_dataset(path.resolve(), engine="netcdf4", cache=False))
+        with xr.backends.NetCDF4DataStore.open(str(path.resolve())) as file:
+            dataset = xr.open_dataset(file, cache=False)
+    # xarray opens the file again for each read, but a dataset can close it only once.
+    dataset.encoding[_FILE] = file
+    return dataset
 
 
 def _check_classic_length(path: Path) -> None:
@@ -111,7 +114,7 @@ def _lazy(path: Path, dataset: xr.Dataset, dim: str) -> xr.Dataset:
         else:
             values = lazy_slabs([_part(path, dataset, name, dims)], shape[1:], variable.dtype)
         variables[name] = xr.Variable(dims, values, variable.attrs)
-    dataset.close()
+    dataset.encoding[_FILE].close()
     lazy = xr.Dataset(variables, attrs=dataset.attrs).set_coords(list(dataset.coords))
     return lazy.expand_dims(dim) if dim in lazy.coords and not lazy[dim].ndim else lazy
 
@@ -126,8 +129,8 @@ def _part(path: Path, dataset: xr.Dataset, name: Any, dims: Sequence[Any]) -> Pa
 
 
 def _slab_alone(dataset: xr.Dataset, name: Any, dims: list[Any], rows: slice) -> np.ndarray:
-    """Close the file afterwards, since each open one keeps megabytes of cache."""
-    with dataset:
+    """Close the file afterwards, since each open one keeps about a megabyte."""
+    with dataset.encoding[_FILE]:
         return _slab(dataset.variables[name], dims, rows)
 
 

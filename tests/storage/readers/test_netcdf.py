@@ -1,4 +1,5 @@
 import numpy as np
+import psutil
 import pytest
 import xarray as xr
 
@@ -28,9 +29,10 @@ def test_slabs_run_on_from_file_to_file(tmp_path, rng, monkeypatch):
     years = [field(rng, 2000 + n, n_months=months) for n, months in enumerate([12, 2, 1, 10])]
     for n, year in enumerate(years):
         year.to_netcdf(tmp_path / f"{n}.nc")
-    found = read_netcdf(tmp_path)
+    found = read_netcdf(tmp_path, ["sst"])
     assert found["sst"].chunks[0] == (7, 7, 7, 4)
     xr.testing.assert_equal(found.compute(), xr.concat(years, "time"))
+    assert not [file for file in psutil.Process().open_files() if str(tmp_path) in file.path]
 
 
 def test_files_of_other_variables_are_merged_and_can_be_left_out(tmp_path, rng):
