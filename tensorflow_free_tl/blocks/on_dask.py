@@ -1,5 +1,6 @@
 """Blocks of a Dask array, on the active client or on Dask's default scheduler."""
 
+import uuid
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import reduce
 from itertools import groupby, pairwise
@@ -72,21 +73,26 @@ class DaskBlocks(Blocks):
     def _open(self) -> None:
         slabs = cut_into_slabs(self._array, self._slab_bytes, tiles=self._tiles)
         rereads = sum(len(slab.chunks) for slab in slabs) / self._array.npartitions
-        if rereads > _MAX_REREADS and self._runner.can_hold(self.nbytes):
+        rechunk = rereads > _MAX_REREADS and self._runner.can_hold(self.nbytes)
+        graph = dict(self._array.__dask_graph__())
+        if not any(_needs_scheduler(node) for node in graph.values()):
+            graph = convert_legacy_graph(graph)
+            pieces = None if rechunk else self._independent_pieces(graph, slabs, rereads > 1)
+            if pieces:
+                self._runner.open(pieces, load=self._keep)
+                return
+            # A store's keys stay the same when its values change, and workers may hold old ones.
+            self._array = _with_fresh_keys(self._array, graph)
+        if rechunk:
             whole = dict.fromkeys(range(1, len(self.shape)), -1)
             limit = self._slab_bytes // 2
             self._array = self._array.rechunk({0: "auto", **whole}, block_size_limit=limit)
-        elif pieces := self._independent_pieces(slabs, windowed=rereads > 1):
-            self._runner.open(pieces, load=self._keep)
-            return
         self._open_computed()
 
-    def _independent_pieces(self, slabs: list[Slab], windowed: bool) -> list[Piece] | None:
+    def _independent_pieces(
+        self, graph: dict, slabs: list[Slab], windowed: bool
+    ) -> list[Piece] | None:
         """Return pieces that each compute their own chunks, or None if the graph forbids it."""
-        graph = dict(self._array.__dask_graph__())
-        if any(_needs_scheduler(node) for node in graph.values()):
-            return None
-        graph = convert_legacy_graph(graph)
         limit = self._slab_bytes if self._keep else _STREAMED_PIECE_BYTES
         threads = self._runner.n_threads
         count = len(slabs) if windowed else threads * max(2, -(-self.nbytes // (limit * threads)))
@@ -125,6 +131,19 @@ class DaskBlocks(Blocks):
 def _split(slabs: list[Slab], count: int) -> list[list[Slab]]:
     edges = sorted({len(slabs) * part // count for part in range(count + 1)})
     return [slabs[start:stop] for start, stop in pairwise(edges)]
+
+
+def _with_fresh_keys(array: DaskArray, graph: dict) -> DaskArray:
+    suffix = f"-{uuid.uuid4().hex}"
+
+    def fresh(key: Any) -> Any:
+        return (fresh(key[0]), *key[1:]) if isinstance(key, tuple) else f"{key}{suffix}"
+
+    renamed = {
+        fresh(key): node.substitute({k: fresh(k) for k in node.dependencies}, key=fresh(key))
+        for key, node in graph.items()
+    }
+    return DaskArray(renamed, fresh(array.name), array.chunks, meta=array._meta)
 
 
 def _needs_scheduler(node: Any) -> bool:

@@ -45,7 +45,8 @@ class _GivenRank(LinearRegressor):
             self.penalty == "group" and self.rank != "full" and training.samples.values.ndim > 2
         )
         # No fixed strength finds the rank of every problem, so it is chosen by validation.
-        return Candidates([self.rank], None, 5 if prunes else None)
+        n_folds = min(5, int(np.sum(~np.isnan(training.y).all(axis=1))))
+        return Candidates([self.rank], None, n_folds if prunes else None)
 
     def _starts(self, training: Training) -> list[np.ndarray | None]:
         if not (self.warm_start and hasattr(self, "_models")):

@@ -12,7 +12,7 @@ import xarray as xr
 from distributed import Client, LocalCluster
 
 import tensorflow_free_tl as tftl
-from tensorflow_free_tl.blocks import in_memory, runners
+from tensorflow_free_tl.blocks import in_memory, on_dask, runners
 from tests.problems import planted
 
 WIDE = planted(400, (14, 12, 10), noise=0.1, rank=1)[:2]
@@ -49,15 +49,18 @@ def test_rows_of_chunks_too_large_for_a_task_are_rechunked(client, monkeypatch):
     )
 
 
-def test_a_store_changed_in_place_is_read_again(client, tmp_path):
+def test_a_store_changed_in_place_is_read_again(client, tmp_path, monkeypatch):
     model, X, y = PROBLEMS["passes"]
     array = xr.DataArray(X, dims=("sample", "a", "b", "c"), name="x").chunk(sample=100)
     array.to_zarr(tmp_path, consolidated=False)
     stale = xr.open_zarr(tmp_path, consolidated=False).x.persist()
     first = model.fit(stale, y).coef_
     (-array).to_zarr(tmp_path, mode="r+", consolidated=False)
-    second = model.fit(xr.open_zarr(tmp_path, consolidated=False).x, y).coef_
-    xr.testing.assert_allclose(second, -first, atol=1e-7)
+    fresh = xr.open_zarr(tmp_path, consolidated=False).x
+    xr.testing.assert_allclose(model.fit(fresh, y).coef_, -first, atol=1e-7)
+    # An array whose chunks depend on each other is computed by the scheduler instead.
+    monkeypatch.setattr(on_dask, "holds_at_most", lambda *args: False)
+    xr.testing.assert_allclose(model.fit(fresh - fresh.mean(), y).coef_, -first, atol=1e-7)
 
 
 def after_passes(monkeypatch, owner, name, count, action):

@@ -20,7 +20,11 @@ def residuals_of(
         intercepts = np.zeros_like(intercepts)
     elif source.centre is not None:
         intercepts = intercepts - tensors @ source.centre
-    return Residuals(output, tensors, intercepts)
+    return Residuals(_columns(output, source), tensors, intercepts)
+
+
+def _columns(output: np.ndarray, source: Source) -> np.ndarray:
+    return output if source.outputs is None else np.searchsorted(source.outputs, output)
 
 
 def tidied(models: Batch, objective: Objective) -> Batch:
@@ -83,7 +87,7 @@ def evaluated(
         )
     value = sums["exact"] + strength * penalty.value(factors, point["tensors"])
     if source.constant is not None:
-        value += source.constant[models["output"]]
+        value += source.constant[_columns(models["output"], source)]
     slope, curvature = sums["slope"] * source.has_intercept, sums["curvature"]
     mean_design = sums["mean_design"] * (source.has_intercept / curvature[:, None])
     if objective.loss.quadratic and lots == N_LOTS:

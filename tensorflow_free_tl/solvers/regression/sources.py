@@ -40,6 +40,10 @@ class Source(Protocol):
     def constant(self) -> np.ndarray | None: ...
 
     @property
+    def outputs(self) -> np.ndarray | None:
+        """The columns of y that the source has, if it does not have all."""
+
+    @property
     def precision(self) -> float: ...
 
     def sum(self, kernel: Kernel) -> Steps[Any]:
@@ -55,6 +59,7 @@ class Passes:
     centre: np.ndarray | None
     precision: float
     constant: None = None
+    outputs: None = None
     has_intercept: bool = True
 
     def sum(self, kernel: Kernel) -> Steps[Any]:
@@ -69,6 +74,7 @@ class Held:
     block: Block
     has_intercept: bool = True
     constant: np.ndarray | None = None
+    outputs: np.ndarray | None = None
     centre: None = None
     precision: float = PRECISION["float64"]
     n_drawable: float = 0
@@ -87,10 +93,8 @@ def stand_in(gram: np.ndarray, cross: np.ndarray, squares: np.ndarray, outputs: 
     """
     root, pivots = pivoted_root(gram)
     solved = solve_triangular(root[pivots], cross[pivots], lower=True, check_finite=False)
-    targets, constant = np.zeros((len(pivots), outputs.max() + 1)), np.zeros(outputs.max() + 1)
-    targets[:, outputs] = solved
-    constant[outputs] = np.maximum(squares - np.sum(solved**2, axis=0), 0)
-    return Held(Block(np.ascontiguousarray(root.T), (0,), {"y": targets}), False, constant)
+    constant = np.maximum(squares - np.sum(solved**2, axis=0), 0)
+    return Held(Block(np.ascontiguousarray(root.T), (0,), {"y": solved}), False, constant, outputs)
 
 
 def pivoted_root(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
