@@ -42,7 +42,7 @@ def test_labelled_search_keeps_names_as_text(rng):
     assert len(drawn(plots.convergence(model)).axes[0].get_legend().get_texts()) == 2
     line = drawn(plots.search(model)).axes[1].lines[0]
     np.testing.assert_allclose(line.get_ydata(), model.cv_results_.mean_error[0, :, 1])
-    with pytest.raises(ValueError, match="no output 'elsewhere'"):
+    with pytest.raises(ValueError, match=r"no output .*'elsewhere'"):
         plots.weights(model, "elsewhere")
 
 

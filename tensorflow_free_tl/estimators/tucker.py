@@ -19,7 +19,11 @@ from tensorflow_free_tl.estimators.parameters import NONE, integer, number, one_
 from tensorflow_free_tl.estimators.reconstruction import multiplied_out, select
 from tensorflow_free_tl.labelled.axes import Axes
 from tensorflow_free_tl.labelled.inputs import numeric_values
-from tensorflow_free_tl.solvers.decomposition.fixed_error import decompose_within, first_guess
+from tensorflow_free_tl.solvers.decomposition.fixed_error import (
+    BEYOND_GRAM,
+    decompose_within,
+    first_guess,
+)
 from tensorflow_free_tl.solvers.decomposition.fixed_rank import decompose, measured
 from tensorflow_free_tl.solvers.decomposition.routes import (
     SOLVERS,
@@ -49,7 +53,7 @@ class Tucker(TensorEstimator):
     n_power_iter : int, optional
         Extra passes of the randomized start. By default one, if the spectrum decays slowly.
     max_iter : int, optional
-        The most rounds of compressing the data and solving. By default 31, and 1 for a tensor of
+        The most rounds of compressing the data and solving. By default 50, and 1 for a tensor of
         more than 2**28 cells.
     tol : float
         HOOI stops when a round lowers the relative error by less than `tol`, and by less than
@@ -211,13 +215,14 @@ class Tucker(TensorEstimator):
         return values, axes, ranks
 
     def _source(self, values: Array, ranks: Ranks) -> tuple[Source, tuple[int, ...]]:
-        order = streaming_order(tuple(values.shape), ranks)
+        order = streaming_order(tuple(values.shape), ranks, self._options(0))
         is_tight = self.max_error is not None and self.max_error < _BEYOND_FLOAT32
         dtype = "float64" if is_tight else working_dtype(values)
         values = namespace(values).permute_dims(values, order) if order[0] else values
         return Source(values, partial(open_blocks, device=self.device), dtype), order
 
     def _options(self, seed: int) -> Options:
-        return Options(
-            self.solver, self.n_oversamples, self.n_power_iter, self.max_iter, self.tol, seed
-        )
+        max_iter = self.max_iter
+        if max_iter is None and self.max_error is not None and self.max_error >= BEYOND_GRAM:
+            max_iter = 1
+        return Options(self.solver, self.n_oversamples, self.n_power_iter, max_iter, self.tol, seed)

@@ -51,6 +51,7 @@ def weights(model: Any, output: Any = None) -> Figure:
 
 def components(model: Any, output: Any = None) -> Figure:
     """Draw one output's weights beside its rank-one terms; by default the first that has any."""
+    coef = np.asarray(drawing.fitted(model, "coef_", "weights"))
     factors = drawing.fitted(model, "factors_", "rank-one components")
     outputs, cells, ranks = model._outputs, model._cells, np.ravel(model.rank_)
     index = int(np.argmax(ranks > 0)) if output is None else _chosen(outputs, output)[0]
@@ -59,7 +60,7 @@ def components(model: Any, output: Any = None) -> Figure:
         raise ValueError(f"The weights{name and ' of '}{name} have no rank-one components.")
     modes = factors.values() if isinstance(factors, dict) else factors
     matrices = [np.asarray(mode).reshape(outputs.size, *mode.shape[-2:])[index] for mode in modes]
-    total = np.asarray(model.coef_).reshape(outputs.size, *cells.shape)[index]
+    total = coef.reshape(outputs.size, *cells.shape)[index]
     pictures = {"sum": total}
     for term in range(min(ranks[index], _MAX_COMPONENTS)):
         product = reduce(np.multiply.outer, [matrix[:, term] for matrix in matrices])

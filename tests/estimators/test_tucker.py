@@ -10,6 +10,7 @@ import pytest
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.base import clone
 from tensorly import unfold
 from tensorly.decomposition import tucker
 from tensorly.tenalg import multi_mode_dot
@@ -26,6 +27,7 @@ from tensorflow_free_tl.solvers.decomposition.source import Source
 CASES = {
     "tiny": ((9, 8, 7), (4, 3, 2)),
     "cube": ((30, 110, 100), (4, 3, 5)),
+    "high rank": ((30, 70, 80), (6, 20, 24)),
     "tall": ((900, 16, 14), (4, 3, 5)),
     "thin": ((3, 3, 20000), (2, 2, 3)),
     "matrix": ((500, 300), (5, 5)),
@@ -77,10 +79,10 @@ def test_exact_low_rank_is_recovered_with_an_ordered_all_orthogonal_core(shape, 
             np.testing.assert_allclose(model.singular_values_[mode], values)
 
 
-@pytest.mark.parametrize("case", ["tiny", "cube", "tall", "matrix"])
+@pytest.mark.parametrize("case", ["tiny", "cube", "high rank", "tall", "matrix"])
 def test_error_is_true_and_as_low_as_tensorly_s(case):
     shape, rank = CASES[case]
-    X = planted(shape, [min(n, 7) for n in shape], 0.7)
+    X = planted(shape, [r + 3 for r in rank], 0.7)
     model = Tucker(rank).fit(X)
     assert model.relative_error_ == pytest.approx(true_error(model, X), rel=1e-9)
     core, _ = tucker(X, rank, svd="randomized_svd", random_state=0)
@@ -121,10 +123,11 @@ def test_result_does_not_depend_on_chunks_or_library(shape, rank):
 )
 def test_tiles_too_many_to_join_give_the_same_result(monkeypatch, shape, chunks):
     X = planted(shape, (3, 2, 3), 0.5)
-    expected = Tucker((3, 2, 3)).fit(X)
+    model = Tucker((3, 2, 3), n_power_iter=1)
+    expected = clone(model).fit(X)
     monkeypatch.setattr(runners, "process_memory", lambda: 12_000_000 * runners.thread_count() // 2)
     assert Source(da.from_array(X, chunks), open_blocks).tiled
-    assert_same(Tucker((3, 2, 3)).fit(da.from_array(X, chunks)), expected)
+    assert_same(model.fit(da.from_array(X, chunks)), expected)
 
 
 def test_a_killed_worker_does_not_change_the_result(client, tmp_path):

@@ -3,7 +3,13 @@
 import numpy as np
 
 from tensorflow_free_tl.algebra.modes import mode_product, project, squared_norm
-from tensorflow_free_tl.algebra.tucker import Bases, Ranks, TuckerTensor, leading_vectors
+from tensorflow_free_tl.algebra.tucker import (
+    Bases,
+    Ranks,
+    TuckerTensor,
+    leading_vectors,
+    orthonormal,
+)
 
 _MAX_SWEEPS = 100
 
@@ -18,21 +24,26 @@ def hosvd(tensor: np.ndarray, ranks: Ranks) -> TuckerTensor:
     return TuckerTensor(tensor, factors)
 
 
+def sweep(tensor: np.ndarray, ranks: Ranks, start: Bases) -> TuckerTensor:
+    """Update each factor once, in turn."""
+    factors = list(start)
+    core = _sweep(tensor, ranks, factors, [mode for mode, rank in enumerate(ranks) if rank])
+    return TuckerTensor(core, factors)
+
+
 def hooi(tensor: np.ndarray, ranks: Ranks, start: Bases, energy: float, tol: float) -> TuckerTensor:
     """Sweep from `start` until the error falls by less than the fraction `tol`.
 
     `energy` is the squared norm that the error refers to. It exceeds the tensor's own if that is
     a compressed form of larger data.
     """
-    factors = list(start)
-    modes = [mode for mode, rank in enumerate(ranks) if rank]
     kept = -np.inf
     for _ in range(_MAX_SWEEPS):
-        core = _sweep(tensor, ranks, factors, modes)
-        before, kept = kept, squared_norm(core)
+        result = sweep(tensor, ranks, start)
+        start, before, kept = result.factors, kept, squared_norm(result.core)
         if kept - before <= 2 * tol * (energy - kept) + 1e-15 * energy:
             break
-    return TuckerTensor(core, factors)
+    return result
 
 
 def _sweep(tensor: np.ndarray, ranks: Ranks, factors: list, modes: list[int]) -> np.ndarray:

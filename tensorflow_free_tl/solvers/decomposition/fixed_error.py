@@ -14,8 +14,9 @@ from tensorflow_free_tl.solvers.decomposition.routes import Options
 from tensorflow_free_tl.solvers.decomposition.source import Source
 
 _FIRST_GUESS = 16
-# Gram matrices cannot see errors below this, so there the guesses are refined by HOOI.
-_TIGHT = 1e-6
+
+BEYOND_GRAM = 1e-6
+"""Gram matrices cannot see errors below this, so there the guesses are refined by HOOI."""
 
 
 def first_guess(shape: tuple[int, ...]) -> Ranks:
@@ -26,10 +27,8 @@ def first_guess(shape: tuple[int, ...]) -> Ranks:
 def decompose_within(source: Source, max_error: float, options: Options) -> Decomposition:
     """Return a decomposition with a relative error of at most `max_error`, as small as is found."""
     guess = first_guess(source.shape)
-    if max_error < _TIGHT:
+    if max_error < BEYOND_GRAM:
         options = replace(options, solver=options.solver.replace("hosvd", "hooi"))
-    elif options.max_iter is None:
-        options = replace(options, max_iter=1)
     while True:
         wide = decompose(source, guess, options)
         # The margin keeps rounding from carrying the result just past the limit.

@@ -12,7 +12,8 @@ from tensorflow_free_tl.algebra.modes import squared_norm
 from tensorflow_free_tl.algebra.tucker import Ranks, TuckerTensor
 from tensorflow_free_tl.blocks.block import Block
 from tensorflow_free_tl.blocks.threads import serial_blas
-from tensorflow_free_tl.solvers.decomposition.dense import hooi, hosvd
+from tensorflow_free_tl.solvers.decomposition.alternating import Alternate
+from tensorflow_free_tl.solvers.decomposition.dense import hooi, hosvd, sweep
 from tensorflow_free_tl.solvers.decomposition.routes import Options, Route, choose_route
 from tensorflow_free_tl.solvers.decomposition.source import Source, box
 
@@ -44,7 +45,10 @@ def decompose(source: Source, ranks: Ranks, options: Options) -> Decomposition:
     route = choose_route(source.shape, ranks, options)
     route.check(source.memory)
     with serial_blas() if route.on_driver < _WORTH_THREADS else nullcontext():
-        return _iterate(source, route, options)
+        result = _iterate(source, route, options)
+        if isinstance(route.method, Alternate):
+            return replace(result, model=result.model.ordered())
+        return result
 
 
 def _iterate(source: Source, route: Route, options: Options) -> Decomposition:
@@ -61,6 +65,7 @@ def _iterate(source: Source, route: Route, options: Options) -> Decomposition:
             source.prepare(None, best.model)
         # The fall in energy at which the relative error falls by tol, or by 10 tol of itself.
         worthwhile = 2 * options.tol * min(best.energy * best.relative_error, 10 * best.lost)
+        worthwhile /= 2 if isinstance(route.method, Alternate) else 1
         moved = route.method.refine(source, best.model, held, worthwhile * (source.land is None))
         n_iter += 1
         if moved is None:
@@ -79,19 +84,39 @@ def _solve(
 ) -> Decomposition:
     """Decompose the compressed tensor, which gives a decomposition of the data and its error."""
     ranks = route.method.ranks
-    if last is None:
-        small = hosvd(held.core, ranks)
-        start = small.factors
+    if isinstance(route.method, Alternate):
+        # The next pass moves the other group, so more than one sweep would be wasted.
+        free = [basis is None for basis in held.factors]
+        ranks = tuple(rank if is_free else None for rank, is_free in zip(ranks, free, strict=True))
+        if last is None:
+            small = hosvd(held.core, ranks)
+        else:
+            small = sweep(
+                held.core,
+                ranks,
+                [f if r else None for f, r in zip(last.factors, ranks, strict=True)],
+            )
+        model = small.within(held.factors)
     else:
-        pairs = zip(held.factors, last.factors, strict=True)
-        start = [old if basis is None or old is None else basis.T @ old for basis, old in pairs]
-    if options.iterates:
-        small = hooi(held.core, ranks, start, source.energy, options.tol)
-    model = small.ordered().within(held.factors)
+        model = _converged(held, ranks, last, source.energy, options).ordered().within(held.factors)
     lost = source.energy - squared_norm(model.core)
     if lost < _CANCELLATION * np.finfo(source.dtype).eps * source.energy:
         lost = float(source.sum(partial(_residual, model)))
     return Decomposition(model, lost, source.energy, route.solver(options))
+
+
+def _converged(
+    held: TuckerTensor, ranks: Ranks, last: TuckerTensor | None, energy: float, options: Options
+) -> TuckerTensor:
+    if last is None:
+        small = hosvd(held.core, ranks)
+        if not options.iterates:
+            return small
+        start = small.factors
+    else:
+        pairs = zip(held.factors, last.factors, strict=True)
+        start = [old if basis is None or old is None else basis.T @ old for basis, old in pairs]
+    return hooi(held.core, ranks, start, energy, options.tol)
 
 
 def _residual(model: TuckerTensor, block: Block) -> float:

@@ -8,6 +8,7 @@ from math import prod
 
 from tensorflow_free_tl.algebra.tucker import Ranks
 from tensorflow_free_tl.blocks.plan import Memory, Plan, size_text
+from tensorflow_free_tl.solvers.decomposition.alternating import Alternate
 from tensorflow_free_tl.solvers.decomposition.long_mode import CompressFirst
 from tensorflow_free_tl.solvers.decomposition.short_modes import CompressOthers
 
@@ -15,7 +16,8 @@ SOLVERS = ("auto", "hosvd", "hooi", "randomized_hosvd", "randomized_hooi")
 
 # In cells of the tensor.
 _TINY, _SMALL, _ROOMY, _LARGE = 2**17, 2**20, 2**23, 2**28
-_SWEEPS = 30
+_MODERATE = 2**26
+_SWEEPS = 49
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Options:
 class Route:
     """A way to compress, with the number of values it holds on the driver and in each task."""
 
-    method: CompressFirst | CompressOthers
+    method: Alternate | CompressFirst | CompressOthers
     on_driver: int
     in_task: int
 
@@ -69,6 +71,8 @@ class Route:
         passes = "2 or 3" if powers is None else str(2 + powers)
         if self.holds_everything:
             what, passes = "nothing", "1"
+        elif isinstance(self.method, Alternate):
+            what, passes = "two groups of modes by turns", f"3 to {2 + options.sweeps(shape)}"
         elif grows:
             passes += " for each doubling of the ranks"
         elif sweeps := options.sweeps(shape):
@@ -98,19 +102,21 @@ class Route:
                 )
 
 
-def streaming_order(shape: tuple[int, ...], ranks: Ranks) -> tuple[int, ...]:
+def streaming_order(shape: tuple[int, ...], ranks: Ranks, options: Options) -> tuple[int, ...]:
     """Return the axes with the one to stream along first.
 
     That is the first axis, by which data is usually laid out, unless the longest is far longer
     or is left alone.
     """
-    longest = shape.index(max(shape))
+    longest = 0 if _alternate(shape, ranks, options) else shape.index(max(shape))
     axis = longest if shape[longest] > 8 * shape[0] or ranks[longest] is None else 0
     return (axis, *(other for other in range(len(shape)) if other != axis))
 
 
 def choose_route(shape: tuple[int, ...], ranks: Ranks, options: Options) -> Route:
     """Return the route that leaves least on the driver, for a tensor in streaming order."""
+    if alternate := _alternate(shape, ranks, options):
+        return alternate
     others = _compress_others(shape, ranks, options)
     if ranks[0] is None or (prod(shape) <= _TINY and _is_exact(options, True)):
         return others
@@ -119,6 +125,26 @@ def choose_route(shape: tuple[int, ...], ranks: Ranks, options: Options) -> Rout
         return others
     is_matrix = sum(size > 1 for size in shape) < 3
     return first if is_matrix or first.on_driver <= others.on_driver else others
+
+
+def _alternate(shape: tuple[int, ...], ranks: Ranks, options: Options) -> Route | None:
+    """Return the alternating route, if passes are cheap and both groups shrink the tensor well."""
+    if options.solver not in ("auto", "randomized_hooi") or options.sweeps(shape) < 3:
+        return None
+    if options.n_power_iter is not None or not _TINY < prod(shape) <= _MODERATE:
+        return None
+
+    def held(group: list[int]) -> int:
+        return prod(ranks[m] or n if m in group else n for m, n in enumerate(shape))
+
+    modes = [mode for mode, rank in enumerate(ranks) if mode and rank]
+    splits = [sorted([modes[:cut], modes[cut:]], key=held) for cut in range(1, len(modes))]
+    if not splits:
+        return None
+    smaller, larger = min(splits, key=lambda split: held(split[1]))
+    if 4 * held(larger) > prod(shape):
+        return None
+    return Route(Alternate(ranks, (larger, smaller), options.seed), held(larger), held(larger))
 
 
 def _widths(shape: tuple[int, ...], ranks: Ranks, extra: int) -> Ranks:

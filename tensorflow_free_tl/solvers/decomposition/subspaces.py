@@ -5,6 +5,7 @@ from functools import partial
 from math import ceil, prod
 
 import numpy as np
+from scipy.ndimage import convolve1d
 from scipy.special import ndtr
 
 from tensorflow_free_tl.algebra.arrays import Array, like, namespace
@@ -48,10 +49,10 @@ def shares(samples: Array, bases: np.ndarray) -> Array:
 
 
 def candidate_ranks(cells: tuple[int, ...]) -> list[Ranks]:
-    """Return ranks that halve from the full size down to about 4. Vectors have only the full."""
+    """Return ranks that fall in even steps of scale, to about 4. Vectors have only the full."""
     candidates: list[Ranks] = [(None,) * len(cells)]
     if sum(size > 1 for size in cells) > 1:
-        halvings = range(1, max(cells).bit_length() - 2)
+        halvings = np.arange(1, np.log2(max(cells)) - 1.9, 0.5)
         candidates += [tuple(max(min(n, 4), ceil(n / 2**h)) for n in cells) for h in halvings]
     return candidates
 
@@ -69,6 +70,8 @@ def choose_ranks(
     if not folds:
         return ranks[0], n_basis or 1
     errors = np.array([_smooth_error(np.concatenate(parts)) for parts in zip(*folds, strict=True)])
+    # Neighbouring ranks have nearly the same true error, so averaging them removes mostly luck.
+    errors = convolve1d(errors, [0.25, 0.5, 0.25], axis=0, mode="nearest")
     # Of equals, the most basis tensors win, since the final fit has more samples than a fold.
     errors = errors[:, -1:] if n_basis else errors[:, ::-1]
     level, fewer = np.unravel_index(np.argmin(errors.round(9)), errors.shape)
