@@ -8,7 +8,6 @@ from tensorflow_free_tl.algebra.tucker import (
     Ranks,
     TuckerTensor,
     leading_vectors,
-    orthonormal,
 )
 
 _MAX_SWEEPS = 100

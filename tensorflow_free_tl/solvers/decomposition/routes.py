@@ -144,7 +144,7 @@ def _alternate(shape: tuple[int, ...], ranks: Ranks, options: Options) -> Route 
     smaller, larger = min(splits, key=lambda split: held(split[1]))
     if 4 * held(larger) > prod(shape):
         return None
-    return Route(Alternate(ranks, (larger, smaller), options.seed), held(larger), held(larger))
+    return Route(Alternate(ranks, (smaller, larger), options.seed), held(larger), held(larger))
 
 
 def _widths(shape: tuple[int, ...], ranks: Ranks, extra: int) -> Ranks:
