@@ -27,8 +27,9 @@ def write_video(path, frames, codec="ffv1", pixels="gray", options=None):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=25, options=options)
-        stream.height, stream.width = frames.shape[1:]
-        stream.pix_fmt = pixels
+        encoder = stream.codec_context
+        encoder.height, encoder.width = frames.shape[1:]
+        encoder.pix_fmt = pixels
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="gray")))
         container.mux(stream.encode())

@@ -118,6 +118,6 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
         if not container.streams.video:
             raise ValueError("it has no video track")
         stream = container.streams.video[0]
-        if stream.width * stream.height > _MAX_PIXELS:
+        if stream.codec_context.width * stream.codec_context.height > _MAX_PIXELS:
             raise ValueError(f"its frames have more than {_MAX_PIXELS:,} pixels")
         yield container, stream
