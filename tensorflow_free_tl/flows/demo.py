@@ -30,12 +30,13 @@ cv = 3
 
 [models."tensor ridge"]
 ranks = [2, 4]
+alphas = [0.03, 0.3, 3]
 cv = 3
 
 [models."local tensor ridge"]
 rank = 4
 n_clusters = 6
-cv = 3
+cv = 0
 """
 
 

@@ -96,8 +96,9 @@ class ModelSettings(Settings):
     penalty
         The default is frobenius. With group, rank is the starting rank.
     cv
-        Number of validation folds; 5 by default. They are contiguous. With 0 nothing is searched,
-        and a strength that is not given follows the data's scale.
+        Number of validation folds; 5 by default. They are contiguous. With 0 no rank or strength
+        is searched: one that is not given takes the estimator's default, which follows the data's
+        scale.
     groups
         A coordinate whose values must not lie on both sides of a validation split.
     shuffle
@@ -151,9 +152,8 @@ class ModelSettings(Settings):
         for pair in rivals:
             if given.issuperset(pair):
                 raise ValueError(f"give {pair[0]} or {pair[1]}, not both")
-        grids = given & {"ranks", "alphas", "Cs", "groups", "shuffle"}
-        if self.cv == 0 and (grids or len(self.n_clusters or ()) > 1):
-            raise ValueError(f"{min(grids, default='a list of n_clusters')} needs cv above 0")
+        if self.cv == 0 and (grids := given & {"ranks", "alphas", "Cs"}):
+            raise ValueError(f"{min(grids)} needs cv above 0")
         if "explained_variance" in given and not self.reduce:
             raise ValueError("explained_variance needs reduce")
         if self.model != "subspace" and self.rank is not None and len(self.rank) != 1:

@@ -23,11 +23,11 @@ _VALIDATION = {"model": "best_error", "vector": "vector_error", "mean": "baselin
 
 
 def output_names(per_output: Any) -> list[str]:
-    """Name each output by its labels, such as "head x", in C order."""
+    """Name each output by its labels, such as "head, x", in C order."""
     if not isinstance(per_output, xr.DataArray):
         per_output = xr.DataArray(per_output)
     labels = [per_output[dim].values for dim in per_output.dims]
-    return [" ".join(map(str, cell)) or "y" for cell in itertools.product(*labels)]
+    return [", ".join(map(str, cell)) or "y" for cell in itertools.product(*labels)]
 
 
 def output_rows(model: Any) -> list[Row]:

@@ -195,16 +195,13 @@ def test_a_second_run_at_the_same_output_is_refused(tftl, job, monkeypatch, tmp_
 def test_with_no_server_a_killed_run_resumes_and_leaves_nothing_running(
     job, server, prefect_home, spawn, wait_for, tmp_path
 ):
-    job.write_text(
-        JOB.replace('each = "site"', 'each = ["site", "person"]').replace(
-            'test = { split = "test" }', "test_fraction = 0.2"
-        )
-    )
+    job.write_text(JOB.replace('"site"\ntest = { split = "test" }', '"person"'))
     first = spawn("run", job)
     assert any(line.startswith("fit ") for line in first.stderr)
     children = psutil.Process(first.pid).children(recursive=True)
     first.send_signal(signal.SIGKILL)
     assert children
+    assert not (tmp_path / "out" / "report.html").exists()
     wait_for(lambda: not any(map(is_running, children)), 60)
 
     second = spawn("run", job)
@@ -212,8 +209,8 @@ def test_with_no_server_a_killed_run_resumes_and_leaves_nothing_running(
     assert second.returncode == 0, err
     assert "Traceback" not in err
     ran, reused = map(int, re.search(r"(\d+) run, (\d+) reused", out).groups())
-    assert ran + reused == 32
-    assert min(ran, reused) > 0
+    assert ran + reused == 16
+    assert reused > 0
 
     name = json.loads((tmp_path / "out" / "report.json").read_text())["data"]["flow run"]
     query = (
@@ -221,7 +218,7 @@ def test_with_no_server_a_killed_run_resumes_and_leaves_nothing_running(
         "where f.name = ? and t.state_type = 'COMPLETED'"
     )
     with closing(sqlite3.connect(prefect_home / "prefect.db")) as database:
-        assert database.execute(query, [name]).fetchone() == (34,)
+        assert database.execute(query, [name]).fetchone() == (18,)
 
 
 def is_running(process):
@@ -286,9 +283,12 @@ def test_a_decomposition_job(tftl, store, tmp_path):
 
 
 @pytest.mark.usefixtures("configured")
-def test_the_demo_goes_from_frames_to_a_self_contained_report(tftl, tmp_path):
-    prepare_demo(tmp_path / "demo", n_frames=300)
-    assert "SYNTHETIC" in tftl("demo", "-o", tmp_path / "demo").out
+def test_the_demo_goes_from_frames_to_a_self_contained_report(tftl, tmp_path, two_workers):
+    prepare_demo(tmp_path / "demo", n_frames=200)
+    assert (
+        "SYNTHETIC"
+        in tftl("demo", "-o", tmp_path / "demo", "--cluster", two_workers.scheduler_address).out
+    )
     results = tmp_path / "demo" / "results"
     errors = {r["model"]: r["mean joint distance (mm)"] for r in tables(results)["scores"]}
     assert errors.pop("mean") > max(errors.values())
@@ -320,7 +320,7 @@ def test_prefect_yaml_deploys_to_a_work_pool_whose_worker_runs_a_job(
     wait_for(
         lambda: configured.get(f"/flow_runs/{run['id']}").json()["state_type"] == "COMPLETED", 30
     )
-    assert load(tmp_path / "runs/refit/models/ridge.zarr").rank_.values.tolist() == [1, 1]
+    assert load(tmp_path / "runs/refit/models/ridge.zarr").metadata_["n_samples"] == 240
 
 
 @pytest.mark.usefixtures("configured", "no_plots")

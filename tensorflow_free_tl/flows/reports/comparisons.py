@@ -105,7 +105,9 @@ def _score_row(job: Job, model: str, overall: dict[str, dict[str, float]], attrs
     row |= {score_title(name, attrs): value for name, value in overall[model].items()}
     if job.baseline is not None:
         error, baseline = (next(iter(overall[name].values())) for name in (model, job.baseline))
-        row[f"against {job.baseline} (%)"] = 100 * (error / baseline - 1) if baseline else None
+        row[f"against {job.baseline} (%)"] = (
+            round(100 * (error / baseline - 1), 1) if baseline else None
+        )
     return row
 
 
