@@ -90,7 +90,7 @@ class TensorRidgeCV(_Search, RidgeLoss):
         By default 1, 2, 3, 4, 6 and "full"; under the group penalty, 8 and "full".
     alphas : list of float, optional
         By default 16 that follow the data's scale. Of those, the weakest are skipped for an
-        output whose error has kept rising.
+        output whose error has levelled off or kept rising.
     cv : int, scikit-learn splitter or list of splits
         A number gives contiguous folds, of whole groups if `fit` is given groups.
 

@@ -82,13 +82,14 @@ def validated_path(
 def _walk(
     folds: list["_Fold"], which: np.ndarray, grid: np.ndarray, impatient: bool
 ) -> Steps[tuple[np.ndarray, np.ndarray, list]]:
-    """Take all folds along the grid; if `impatient`, give up on outputs that only get worse."""
+    """Take all folds along the grid; if `impatient`, give up on outputs that have stopped improving."""
     order = np.argsort(grid[:, 0], kind="stable")
     # Under the factor and group penalties a component that has vanished never returns.
     order = order[::-1] if folds[0].objective.penalty.on_dense else order
     errors, objectives = np.full((2, len(grid), len(folds), len(which)), np.nan)
     starts: list[np.ndarray | None] = [None] * len(which)
-    active, best, rises = np.arange(len(which)), np.full(len(which), np.inf), np.zeros(len(which))
+    active, best = np.arange(len(which)), np.full(len(which), np.inf)
+    futile, last, worst = np.zeros((3, len(which)))
     batches = [fold.fresh(which, grid[order[0]]) for fold in folds]
     for step in order:
         if step != order[0]:
@@ -99,9 +100,12 @@ def _walk(
         mean = errors[step].mean(axis=0)[active]
         for row in np.flatnonzero(mean < best[active]):
             starts[active[row]] = batches[-1]["factors"][row].copy()
-        rises[active] = np.where(mean > 1.02 * best[active], rises[active] + 1, 0)
+        # Strong penalties give a flat error too, so a plateau counts only after a descent.
+        level = (np.abs(mean - last[active]) < 1e-3 * mean) & (mean < 0.95 * worst[active])
+        futile[active] = np.where(level | (mean > 1.02 * best[active]), futile[active] + 1, 0)
+        last[active], worst[active] = mean, np.maximum(worst[active], mean)
         best[active] = np.minimum(best[active], mean)
-        if impatient and not (going := rises[active] < 2).all():
+        if impatient and not (going := futile[active] < 2).all():
             active, batches = active[going], [take(models, going) for models in batches]
             if not active.size:
                 break
