@@ -22,7 +22,7 @@ from tensorflow_free_tl.cluster.connect import connect
 
 SHAPES = {"tall": (122112, 128, 128), "cube": (2000, 1000, 1000)}
 RANK = (10, 10, 10)
-PATIENCE = 240
+PATIENCE = 120
 
 
 def chunk_of(core, factors, rows, block_id):
@@ -57,6 +57,7 @@ def our_row(name):
         corner = x.data.map_blocks(lambda block: block[:1, :1, :1].copy(), chunks=(1, 1, 1))
         fastest = timed(lambda: open_blocks(x.data).sum(touch), 2)[0]
         plain = timed(corner.compute, 1)[0]
+        ours(x[:16])  # the workers import the solver
         time, model = timed(lambda: Tucker(RANK).fit(x), 1)
         converged = Tucker(RANK, max_iter=10, tol=1e-6).fit(x)
         if client.run(os.getpid) != workers:
@@ -84,6 +85,7 @@ def svd_compressed(x):
 def eofs(x):
     import xeofs
 
+    x = x.assign_coords({dim: np.arange(size) for dim, size in x.sizes.items()})
     model = xeofs.single.EOF(RANK[0], center=False, check_nans=False, random_state=0)
     return model.fit(x, "time").singular_values().values
 
@@ -94,6 +96,7 @@ def peer_rows():
     for name, function in [("Tucker", ours), ("svd_compressed", svd_compressed), ("xeofs", eofs)]:
         with connect(workers=2, memory_limit="1GB") as client, warnings.catch_warnings():
             warnings.simplefilter("ignore")
+            ours(x[:512])  # so that nobody is charged for the workers' imports
             with ThreadPoolExecutor(1) as pool:
                 job = pool.submit(timed, partial(function, x), 1)
                 try:

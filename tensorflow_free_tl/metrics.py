@@ -58,7 +58,7 @@ def _numbers(values: Any, name: str) -> np.ndarray:
     return np.ma.filled(array.astype(np.float64), np.nan)
 
 
-def _mean(values: np.ndarray, known: np.ndarray, axis: int | None = None) -> Any:
+def _mean(values: np.ndarray, known: Any, axis: int | None = None) -> Any:
     with np.errstate(invalid="ignore"):
         return np.sum(values, axis=axis, where=known) / np.sum(known, axis=axis)
 

@@ -125,7 +125,7 @@ def leading_vectors(tensor: np.ndarray, mode: int, count: int) -> np.ndarray:
             return vectors if tall is None else _polished(tall @ (vectors / values[:count] ** 0.5))
     matrix = unfold(tensor, mode)
     if others > size:
-        matrix = np.linalg.qr(matrix.T, mode="r").T
+        matrix = np.transpose(np.linalg.qr(matrix.T, mode="r"))
     vectors = np.linalg.svd(matrix, full_matrices=False)[0][:, :count]
     if count > others:
         vectors = orthonormal(np.pad(vectors, ((0, 0), (0, count - others))))

@@ -226,10 +226,10 @@ class SubspaceClassifier(ClassifierMixin, TensorEstimator):
         samples = self._new_samples(X)
         kernel = partial(_residuals, self._bases, self._land)
         # Residuals are differences from 1, of which float32 would leave too few digits.
-        options = {"device": self.device, "block_dtype": "float64", "block_bytes": 2**24}
+        options: dict = {"device": self.device, "block_dtype": "float64", "block_bytes": 2**24}
         return samples.axis, map_samples(
             kernel, samples.values, self.classes_.shape, float, **options
-        )  # type: ignore[arg-type]
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

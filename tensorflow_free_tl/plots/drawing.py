@@ -140,8 +140,8 @@ def _mosaic(values: np.ndarray) -> np.ndarray:
     across = min(len(tiles), ceil(sqrt(len(tiles) * min(height / width, 100))))
     down = ceil(len(tiles) / across)
     padding = ((0, down * across - len(tiles)), (0, 1), (0, 1))
-    tiles = np.pad(tiles, padding, constant_values=np.nan).reshape(down, across, height + 1, -1)
-    return tiles.transpose(0, 2, 1, 3).reshape(down * (height + 1), -1)[:-1, :-1]
+    grid = np.pad(tiles, padding, constant_values=np.nan).reshape(down, across, height + 1, -1)
+    return grid.transpose(0, 2, 1, 3).reshape(down * (height + 1), -1)[:-1, :-1]
 
 
 def _label(axis: Any, cells: Axes, mode: int) -> None:

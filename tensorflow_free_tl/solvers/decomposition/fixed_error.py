@@ -38,7 +38,8 @@ def decompose_within(source: Source, max_error: float, options: Options) -> Deco
             ranks = cheapest_ranks(wide.model.core**2, spare, source.shape)
         grown = [2 * g if r == g else g for r, g in zip(ranks, guess, strict=True)]  # type: ignore[operator]
         if (larger := attainable(tuple(grown), source.shape)) == guess:
-            return _truncated(wide, attainable(ranks, source.shape), options)
+            result = _truncated(wide, attainable(ranks, source.shape), options)
+            return replace(result, converged=bool(spare >= 0))
         guess = larger
         if source.land is not None:
             source.prepare(None, wide.model)
@@ -76,4 +77,4 @@ def _truncated(wide: Decomposition, ranks: Ranks, options: Options) -> Decomposi
         small = hooi(core, ranks, corners, wide.energy, options.tol)
     lost = wide.lost + squared_norm(core - small.full(core))
     model = small.ordered().within(wide.model.factors)
-    return replace(wide, model=model, lost=lost, converged=True)
+    return replace(wide, model=model, lost=lost)

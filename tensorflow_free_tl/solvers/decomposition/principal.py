@@ -12,8 +12,9 @@ from tensorflow_free_tl.algebra.modes import project, unfold
 from tensorflow_free_tl.algebra.tucker import Bases, Ranks, leading_vectors, signs, spectrum
 from tensorflow_free_tl.blocks.block import Block
 from tensorflow_free_tl.blocks.plan import size_text
+from tensorflow_free_tl.solvers.decomposition.dense import hosvd
 from tensorflow_free_tl.solvers.decomposition.fixed_error import cheapest_ranks
-from tensorflow_free_tl.solvers.decomposition.routes import Options
+from tensorflow_free_tl.solvers.decomposition.routes import LARGE, Options
 from tensorflow_free_tl.solvers.decomposition.scatter import gaussian, scatters
 from tensorflow_free_tl.solvers.decomposition.short_modes import compress
 from tensorflow_free_tl.solvers.decomposition.source import Source
@@ -55,6 +56,8 @@ def principal_components(
     """Find factors of given ranks, or else of the lowest that keep a `share` of the energy."""
     if ranks is None:
         factors = _enough_factors(source, share, options.seed)
+    elif is_wide(source.shape):
+        factors = hosvd(compress(source, [None] * len(ranks)).core, ranks).factors
     else:
         factors = _factors(_spectra(source, ranks, options.seed), ranks)
     n_iter, converged = 1, True
@@ -72,9 +75,6 @@ def _spectra(source: Source, counts: Ranks, seed: int) -> Spectra:
     """Return at least `counts` eigenpairs of each mode's scatter, with nothing projected."""
     shape, alone = source.shape, [None] * len(source.shape)
     wanted = {mode: count for mode, count in enumerate(counts) if count}
-    if is_wide(shape):
-        tensor = compress(source, alone).core
-        return {mode: _dense_spectrum(tensor, mode, count) for mode, count in wanted.items()}
     if (needed := 32 * working_values(shape, counts)) > 3 * source.memory.task:
         raise MemoryError(
             f"Ranks {counts[1:]} need about {size_text(needed)} in each task. Ask for lower ranks "
@@ -91,41 +91,50 @@ def _spectra(source: Source, counts: Ranks, seed: int) -> Spectra:
     return spectra
 
 
-def _dense_spectrum(tensor: np.ndarray, mode: int, count: int) -> tuple[np.ndarray, np.ndarray]:
-    matrix = unfold(tensor, mode)
-    if matrix.shape[0] <= matrix.shape[1]:
-        return spectrum(matrix @ matrix.T)
-    # Centring takes one dimension away, and asking for it would forgo the fast way.
-    vectors = leading_vectors(tensor, mode, max(count, matrix.shape[1] - 1))
-    return np.sum((vectors.T @ matrix) ** 2, axis=1), vectors
-
-
 def _enough_factors(source: Source, share: float, seed: int) -> Bases:
     """Start from ranks that are sure to keep enough, and lower them as far as the data allows."""
+    n_modes = len(source.shape) - 1
+    # The loss of a Tucker approximation is at most the sum of those of its modes.
+    each = 1 - (1 - share) / n_modes
+    if is_wide(source.shape):
+        tensor = compress(source, [None] * (1 + n_modes)).core
+        factors: Bases = [None, *(_gathered_factor(tensor, m + 1, each) for m in range(n_modes))]
+    else:
+        factors = _streamed_factors(source, each, seed)
+    if n_modes == 1:
+        return factors
+    energies = _energies(source, factors)
+    ranks = cheapest_ranks(energies, max(0, energies.sum() - share * source.energy), [0] * n_modes)
+    return [f if f is None else f[:, :r] for f, r in zip(factors, (0, *ranks), strict=True)]
+
+
+def _gathered_factor(tensor: np.ndarray, mode: int, share: float) -> np.ndarray:
+    matrix = unfold(tensor, mode)
+    is_long = matrix.shape[0] > matrix.shape[1]
+    values, vectors = spectrum(matrix.T @ matrix if is_long else matrix @ matrix.T)
+    count = min(_count(values, share * values.sum()), len(values))
+    if not is_long:
+        return vectors[:, :count]
+    if values[count - 1] <= 1e-6 * values[0]:
+        return leading_vectors(tensor, mode, count)
+    return matrix @ (vectors[:, :count] / np.sqrt(values[:count]))
+
+
+def _streamed_factors(source: Source, share: float, seed: int) -> Bases:
+    """Return factors that each keep a share of the energy, widening the sketches until they do."""
     limits = [min(size, source.size // size) for size in source.shape[1:]]
     guess = _FIRST_GUESS
     while True:
         spectra = _spectra(source, (None, *(min(guess, limit) for limit in limits)), seed)
-        spare = (1 - share) * source.energy
-        # The loss of a Tucker approximation is at most the sum of those of its modes.
-        sure = [
-            _count(values, source.energy - spare / len(limits)) for values, _ in spectra.values()
+        ranks = [
+            min(_count(values, share * source.energy), limit)
+            for (values, _), limit in zip(spectra.values(), limits, strict=True)
         ]
-        found = [len(values) for values, _ in spectra.values()]
-        if (
-            is_wide(source.shape)
-            or all(
-                rank <= max(guess, count * (count >= limit))
-                for rank, count, limit in zip(sure, found, limits, strict=True)
-            )
-            or guess >= max(limits)
-        ):
-            break
+        # Of a sketch, only the leading `guess` directions can be trusted.
+        sketched = [len(values) < len(vectors) for values, vectors in spectra.values()]
+        if all(rank <= guess or not partly for rank, partly in zip(ranks, sketched, strict=True)):
+            return _factors(spectra, (None, *ranks))
         guess *= 4
-    factors = _factors(spectra, (None, *map(min, sure, found)))
-    energies = _energies(source, factors)
-    spare = max(0.0, spare - (source.energy - energies.sum()))
-    return _factors(spectra, (None, *cheapest_ranks(energies, spare, [0] * len(limits))))
 
 
 def _count(values: np.ndarray, needed: float) -> int:
@@ -135,7 +144,7 @@ def _count(values: np.ndarray, needed: float) -> int:
 def _iterate(source: Source, factors: Bases, options: Options) -> tuple[Bases, int, bool]:
     """Update all modes at once, in one pass a sweep; return the best factors that were seen."""
     best, most = factors, -np.inf
-    sweeps = options.max_iter or (1 if source.size > 2**28 else 10)
+    sweeps = options.max_iter or (1 if source.size > LARGE else 10)
     for sweep in range(1, sweeps + 1):
         ranks = {mode: factor.shape[1] for mode, factor in enumerate(factors) if factor is not None}
         probes = {mode: _probes(factors[mode], mode, options.seed) for mode in ranks}  # type: ignore[arg-type]

@@ -15,8 +15,7 @@ from tensorflow_free_tl.solvers.decomposition.short_modes import CompressOthers
 SOLVERS = ("auto", "hosvd", "hooi", "randomized_hosvd", "randomized_hooi")
 
 # In cells of the tensor.
-_TINY, _SMALL, _ROOMY, _LARGE = 2**17, 2**20, 2**23, 2**28
-_MODERATE = 2**26
+_TINY, _SMALL, _ROOMY, _MODERATE, LARGE = 2**17, 2**20, 2**23, 2**26, 2**28
 _SWEEPS = 49
 
 
@@ -41,7 +40,7 @@ class Options:
         if not self.iterates:
             return 0
         if self.max_iter is None:
-            return 0 if prod(shape) > _LARGE else _SWEEPS
+            return 0 if prod(shape) > LARGE else _SWEEPS
         return self.max_iter - 1
 
 

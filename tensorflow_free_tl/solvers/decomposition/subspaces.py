@@ -10,7 +10,13 @@ from scipy.special import ndtr
 
 from tensorflow_free_tl.algebra.arrays import Array, like, namespace
 from tensorflow_free_tl.algebra.modes import expand, unfold
-from tensorflow_free_tl.algebra.tucker import Ranks, TuckerTensor, attainable, leading_vectors
+from tensorflow_free_tl.algebra.tucker import (
+    Bases,
+    Ranks,
+    TuckerTensor,
+    attainable,
+    leading_vectors,
+)
 from tensorflow_free_tl.blocks.threads import thread_map
 from tensorflow_free_tl.solvers.decomposition.dense import hosvd
 
@@ -114,12 +120,13 @@ def _nested_bases(samples: np.ndarray, ranks: list[Ranks], most: int) -> np.ndar
 def _corner_bases(
     samples: np.ndarray, rotated: TuckerTensor, most: int, ranks: Ranks
 ) -> np.ndarray:
-    core, factors = samples, [None] * samples.ndim
+    core = samples
+    factors: Bases = [None] * samples.ndim
     if any(ranks):
         core = rotated.core[tuple(map(slice, ranks))]
         factors = [
             f if f is None else f[:, :r] for f, r in zip(rotated.factors, ranks, strict=True)
-        ]  # type: ignore[misc]
+        ]
     flat = unfold(core, 0)
     rows = leading_vectors(flat, 0, min(most, *flat.shape)).T @ flat
     return basis_tensors(TuckerTensor(rows.reshape(-1, *core.shape[1:]), factors), most)
