@@ -14,7 +14,7 @@ def build_model(settings: ModelSettings, sample_dim: str | None = None, device: 
     """Return the estimator for these settings: a search if the rank or the strength is open."""
     shared = {"sample_dim": sample_dim, "device": device, "random_state": settings.random_state}
     if settings.model == "subspace":
-        rank = settings.rank and tuple(None if size == "full" else size for size in settings.rank)
+        rank = tuple(None if size == "full" else size for size in settings.rank or ()) or None
         return _checked(tftl.SubspaceClassifier, rank=rank, n_basis=settings.n_basis, **shared)
     regressor = _regressor(settings, shared)
     if not settings.n_clusters:

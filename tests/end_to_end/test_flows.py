@@ -284,7 +284,8 @@ def test_a_decomposition_job(tftl, store, tmp_path):
 
 @pytest.mark.usefixtures("configured")
 def test_the_demo_goes_from_frames_to_a_self_contained_report(tftl, tmp_path, two_workers):
-    prepare_demo(tmp_path / "demo", n_frames=200)
+    job = prepare_demo(tmp_path / "demo", n_frames=200)
+    job.write_text(job.read_text().replace("\ncv =", "\nmax_iter = 3\ncv ="))
     assert (
         "SYNTHETIC"
         in tftl("demo", "-o", tmp_path / "demo", "--cluster", two_workers.scheduler_address).out
@@ -294,6 +295,7 @@ def test_the_demo_goes_from_frames_to_a_self_contained_report(tftl, tmp_path, tw
     assert errors.pop("mean") > max(errors.values())
     page = (results / "report.html").read_text()
     assert re.findall(r'(?:src|href)="(?!data:)', page) == []
+    assert "stopped before converging: tensor ridge" in page
     for caption in ("Error by joint", "Predicted and true poses", "Weights"):
         assert f'alt="{caption}' in page
 

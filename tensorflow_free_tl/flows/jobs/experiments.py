@@ -7,9 +7,8 @@ import tensorflow_free_tl as tftl
 from tensorflow_free_tl.flows.fitting import open_selection
 from tensorflow_free_tl.flows.jobs.files import Job
 from tensorflow_free_tl.flows.jobs.runs import Run
-from tensorflow_free_tl.flows.jobs.splits import make_splits
-from tensorflow_free_tl.flows.jobs.trials import Trial, run_trial
-from tensorflow_free_tl.flows.naming import file_name, inside
+from tensorflow_free_tl.flows.jobs.trials import Trial, plan_trials, run_trial
+from tensorflow_free_tl.flows.naming import file_name
 from tensorflow_free_tl.flows.reports import comparisons
 from tensorflow_free_tl.flows.reports.figures import error_pictures, model_pictures
 from tensorflow_free_tl.flows.reports.pages import Picture
@@ -17,21 +16,6 @@ from tensorflow_free_tl.flows.selection import Selection
 from tensorflow_free_tl.flows.tables import Row, Table
 
 Findings = tuple[dict[str, Table], list[Picture]]
-
-
-def plan_trials(job: Job, samples: Selection) -> list[Trial]:
-    """Return a trial for each model on each split, after checking what needs the data to check."""
-    if job.report.ranges and (job.classifies or samples.targets.ndim != 1):
-        raise ValueError("report.ranges needs a regression with one target for each sample.")
-    splits, trials = make_splits(samples, job.split), []
-    for model, settings in job.all_models().items():
-        if settings.groups:
-            samples.coordinate(settings.groups)
-        for split in splits:
-            parts = [file_name(name) for name in (model, split.name) if name]
-            output = inside(job.output, "models", "/".join(parts) + ".zarr")
-            trials.append(Trial(model, settings, split, output, job.compute.device))
-    return trials
 
 
 def run_experiment(run: Run, store: str) -> tuple[Selection, Findings]:
@@ -59,7 +43,7 @@ def _evaluate(
     ranking = list(job.models)
     if len(splits[0].test):
         found = comparisons.held_out(y, splits, results, job.classifies)
-        tables |= comparisons.score_tables(job, found)
+        tables |= comparisons.score_tables(job, found, results)
         headlines = {model: next(iter(found.overall(model).values())) for model in ranking}
         ranking.sort(key=headlines.__getitem__, reverse=job.classifies)
         if not job.classifies:

@@ -101,7 +101,7 @@ class Run:
         runner: ThreadPoolTaskRunner[Any] = ThreadPoolTaskRunner(max_workers=width)
         with runner:
             try:
-                futures = [runner.submit(task, {}) for task in tasks]
+                futures: list[Any] = [runner.submit(task, {}) for task in tasks]
                 list(_counted(as_completed(futures), len(tasks)))
             except BaseException:
                 # The runner waits for its threads, which are waiting for the cluster.

@@ -12,8 +12,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from tensorflow_free_tl.flows.applying import predict
 from tensorflow_free_tl.flows.fitting import fit, plan_fit
+from tensorflow_free_tl.flows.jobs.files import Job
 from tensorflow_free_tl.flows.jobs.ledger import Stage
-from tensorflow_free_tl.flows.jobs.splits import Split
+from tensorflow_free_tl.flows.jobs.splits import Split, make_splits
+from tensorflow_free_tl.flows.naming import file_name, inside
 from tensorflow_free_tl.flows.selection import Selection
 from tensorflow_free_tl.flows.stage_settings import ModelSettings
 from tensorflow_free_tl.flows.summaries import output_rows, validation_errors
@@ -49,6 +51,21 @@ class Trial:
         return Stage.of(
             self.name, self.output, samples.origin, positions, self.settings.model_dump()
         )
+
+
+def plan_trials(job: Job, samples: Selection) -> list[Trial]:
+    """Return a trial for each model on each split, after checking what needs the data to check."""
+    if job.report.ranges and (job.classifies or samples.targets.ndim != 1):
+        raise ValueError("report.ranges needs a regression with one target for each sample.")
+    splits, trials = make_splits(samples, job.split), []
+    for model, settings in job.all_models().items():
+        if settings.groups:
+            samples.coordinate(settings.groups)
+        for split in splits:
+            parts = [file_name(name) for name in (model, split.name) if name]
+            output = inside(job.output, "models", "/".join(parts) + ".zarr")
+            trials.append(Trial(model, settings, split, output, job.compute.device))
+    return trials
 
 
 def run_trial(trial: Trial, samples: Selection, client: "Client | None", alone: bool) -> Row:

@@ -71,19 +71,19 @@ def _blind_guess(y: xr.DataArray, split: Split, classes: bool) -> np.ndarray:
     if classes:
         labels, counts = np.unique(y.values[split.train], return_counts=True)
         return np.repeat(labels[[counts.argmax()]], len(split.test))
-    mean = y[split.train].mean(y.dims[0]).values
+    mean = y[split.train].mean([y.dims[0]]).values
     return np.broadcast_to(mean, (len(split.test), *mean.shape))
 
 
-def score_tables(job: Job, found: HeldOut) -> dict[str, Table]:
+def score_tables(job: Job, found: HeldOut, results: dict[str, list[Row]]) -> dict[str, Table]:
     """Return the held-out scores: overall, and by group, fold, output and range of the target."""
     overall = {model: found.overall(model) for model in found.predicted}
     headline = score_title(next(iter(next(iter(overall.values())))), found.true.attrs)
     rows = [_score_row(job, model, overall, found.true.attrs) for model in overall]
-    note = f"On {len(found.true)} held-out samples"
+    note = f"From {len(found.true)} predictions"
     n_groups = len(set(found.groups))
     note += f", as the mean over {n_groups} groups." if n_groups > 1 else "."
-    tables = {"scores": Table("Held-out scores", rows, note)}
+    tables = {"scores": Table("Held-out scores", rows, note + _unconverged(results))}
     for key, labels in {"group": found.groups, "fold": found.folds}.items():
         parts = {str(label): labels == label for label in dict.fromkeys(labels)}
         if len(parts) > 1:
@@ -98,6 +98,15 @@ def score_tables(job: Job, found: HeldOut) -> dict[str, Table]:
         }
         tables["by-range"] = Table(f"By range: {headline}", _breakdown(found, "range", ranges))
     return tables
+
+
+def _unconverged(results: dict[str, list[Row]]) -> str:
+    flags = {
+        model: [row["converged"] for fit in fits for row in fit["outputs"]]
+        for model, fits in results.items()
+    }
+    counts = [f"{m} ({ok.count(False)} of {len(ok)})" for m, ok in flags.items() if not all(ok)]
+    return f" Outputs that stopped before converging: {', '.join(counts)}." if counts else ""
 
 
 def _score_row(job: Job, model: str, overall: dict[str, dict[str, float]], attrs: Any) -> Row:
@@ -145,7 +154,11 @@ def validation_table(results: dict[str, list[Row]]) -> dict[str, Table]:
                 }
             )
     note = "Inside the training samples. These errors chose the settings, so they are optimistic."
-    return {"validation": Table("Validation errors", rows, note)} if rows else {}
+    return (
+        {"validation": Table("Validation errors", rows, note + _unconverged(results))}
+        if rows
+        else {}
+    )
 
 
 def output_table(model: str, y: xr.DataArray, splits: list[Split], fits: list[Row]) -> Table:
@@ -155,7 +168,7 @@ def output_table(model: str, y: xr.DataArray, splits: list[Split], fits: list[Ro
         errors: list[Any] = [None] * len(fit["outputs"])
         if fit["predictions"] is not None and np.isfinite(true := y.values[split.test]).any():
             errors = np.ravel(metrics.mae(true, fit["predictions"], per_output=True)).tolist()
-        head = {"split": split.name} if len(splits) > 1 else {}
+        head: Row = {"split": split.name} if len(splits) > 1 else {}
         head |= {"clusters": int(fit["n_clusters"])} if fit["n_clusters"] else {}
         for row, error in zip(fit["outputs"], errors, strict=True):
             rows.append(head | row | ({} if error is None else {"held-out MAE": error}))

@@ -69,7 +69,7 @@ def _has_bones(y: xr.DataArray) -> bool:
 
 def model_pictures(name: str, model: Any) -> list[Picture]:
     """Return the plots that show what one fitted model has learnt."""
-    kinds = {}
+    kinds: dict[str, Any] = {}
     if hasattr(model, "coef_"):
         kinds["Weights"] = plots.weights
         if model.factors_ is not None:
