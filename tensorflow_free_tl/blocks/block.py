@@ -125,7 +125,8 @@ def assembled(total: Any) -> Any:
         if not leaf.shape:
             return np.concatenate([leaf.tiles[origin] for origin in sorted(leaf.tiles)], axis=-1)
         first = next(iter(leaf.tiles.values()))
-        whole = np.zeros((*leaf.shape, *first.shape[len(leaf.shape) :]), first.dtype)
+        # The untouched pages of np.zeros would fault twice, once to be read and once written.
+        whole = np.full((*leaf.shape, *first.shape[len(leaf.shape) :]), 0, first.dtype)
         for origin, tile in leaf.tiles.items():
             whole[tuple(slice(o, o + n) for o, n in zip(origin, tile.shape, strict=False))] += tile
         return whole
