@@ -21,6 +21,7 @@ class Alternate:
 
     ranks: Ranks
     groups: tuple[list[int], list[int]]
+    n_oversamples: int
     seed: int
     exact = False
 
@@ -28,7 +29,10 @@ class Alternate:
         """Sketch one group, and project the other on the factors that the sketch gives it."""
         sketches: list[np.ndarray | None] = [None] * len(self.ranks)
         for mode in self.groups[0]:
-            sketches[mode] = gaussian(self.seed, mode, (source.shape[mode], self.ranks[mode] or 1))
+            size, rank = source.shape[mode], self.ranks[mode] or 1
+            # A wider sketch starts nearer the HOSVD, and less often ends in a poor optimum.
+            width = max(rank, min(rank + self.n_oversamples, size // 4))
+            sketches[mode] = gaussian(self.seed, mode, (size, width))
         others = tuple(None if m in self.groups[0] else rank for m, rank in enumerate(self.ranks))
         return self._project(source, hosvd(compress(source, sketches).core, others).factors, 1)
 

@@ -143,7 +143,8 @@ def _alternate(shape: tuple[int, ...], ranks: Ranks, options: Options) -> Route 
     smaller, larger = min(splits, key=lambda split: held(split[1]))
     if 4 * held(larger) > prod(shape):
         return None
-    return Route(Alternate(ranks, (smaller, larger), options.seed), held(larger), held(larger))
+    method = Alternate(ranks, (smaller, larger), options.n_oversamples, options.seed)
+    return Route(method, held(larger), held(larger))
 
 
 def _widths(shape: tuple[int, ...], ranks: Ranks, extra: int) -> Ranks:
