@@ -27,3 +27,10 @@ def to_host(array: Array) -> np.ndarray:
     if isinstance(array, np.ndarray | np.generic | int | float):
         return np.asarray(array)
     return array.get() if is_cupy_array(array) else np.from_dlpack(array)
+
+
+def rows_times(rows: Array, matrix: Array) -> Array:
+    """Return ``rows @ matrix``. BLAS takes two or three rows faster in turn than all at once."""
+    if isinstance(matrix, np.ndarray) and 1 < rows.shape[0] < 4:
+        return (rows[:, None, :] @ matrix)[:, 0, :]
+    return rows @ matrix

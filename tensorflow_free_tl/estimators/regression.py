@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
-from tensorflow_free_tl.algebra.arrays import Array, like, namespace
+from tensorflow_free_tl.algebra.arrays import Array, like, namespace, rows_times
 from tensorflow_free_tl.blocks.block import Block, Kernel
 from tensorflow_free_tl.blocks.mapping import map_samples
 from tensorflow_free_tl.blocks.missing import masked, refuse_gaps
@@ -37,7 +37,7 @@ class Affine:
             samples = samples - like(self.shift, samples)
             intercepts = intercepts + self.tensors @ self.shift
         with np.errstate(invalid="ignore"):
-            products = samples @ like(self.tensors, samples).T
+            products = rows_times(like(self.tensors, samples), samples.T).T
         if not xp.all(xp.isfinite(products[:, 0])):
             refuse_gaps(block, self.land)
         return xp.astype(products, xp.float64, copy=False) + like(intercepts, products, xp.float64)

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from tensorflow_free_tl.algebra import cp
-from tensorflow_free_tl.algebra.arrays import Array, like, namespace
+from tensorflow_free_tl.algebra.arrays import Array, like, namespace, rows_times
 from tensorflow_free_tl.algebra.projection import Projector
 from tensorflow_free_tl.blocks.block import Block, Placed
 from tensorflow_free_tl.solvers.regression.losses import Loss, Terms
@@ -40,7 +40,7 @@ class Residuals:
         if (missing := np.isnan(targets)).any():
             targets, weights = np.where(missing, 0, targets), weights * ~missing
         n_points, n_models, n_cells = self.tensors.shape
-        products = like(self.tensors.reshape(-1, n_cells), samples) @ samples.T
+        products = rows_times(like(self.tensors.reshape(-1, n_cells), samples), samples.T)
         residuals = like(targets - self.intercepts[..., None], samples, xp.float64) - xp.reshape(
             xp.astype(products, xp.float64, copy=False), (n_points, n_models, -1)
         )
@@ -82,7 +82,7 @@ class Linearisation:
         terms, weights = self._terms(block)
         slope, curvature = weights * terms.slope, weights * terms.curvature
         sums = {name: xp.sum(weights * value, axis=1) for name, value in terms.values.items()}
-        sums["gradient"] = xp.astype(slope, samples.dtype, copy=False) @ samples
+        sums["gradient"] = rows_times(xp.astype(slope, samples.dtype, copy=False), samples)
         sums["slope"], sums["curvature"] = xp.sum(slope, axis=1), xp.sum(curvature, axis=1)
         if self.lots < N_LOTS:
             drawn = like(np.flatnonzero(block.rows["lot"] < self.lots), samples, xp.int64)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorflow_free_tl.algebra.arrays import Array, like, namespace, to_host
+from tensorflow_free_tl.algebra.arrays import Array, like, namespace, rows_times, to_host
 from tensorflow_free_tl.algebra.modes import mode_gram
 from tensorflow_free_tl.blocks.base import BLOCK_BYTES, Blocks
 from tensorflow_free_tl.blocks.block import Block, Scatter
@@ -159,9 +159,7 @@ def _scatters(block: Block, shift: Array, y: np.ndarray, with_gram: bool) -> dic
     weight = float(weights.sum())
     mean_y = weights @ y / weight
     y -= mean_y
-    left = like(np.vstack([weights / weight, y.T * weights]), x)
-    # BLAS multiplies by two vectors in turn faster than by both at once.
-    both = (left[:, None, :] @ x)[:, 0, :] if y.shape[1] < 3 else left @ x
+    both = rows_times(like(np.vstack([weights / weight, y.T * weights]), x), x)
     offset, cross = (xp.astype(part, xp.float64) for part in (both[0, :], both[1:, :].T))
     if with_gram:
         if "weight" in block.rows:
