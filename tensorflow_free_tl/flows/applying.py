@@ -86,7 +86,8 @@ def scores(y_true: xr.DataArray, y_pred: xr.DataArray, *, classes: bool) -> dict
         found["pointing_angle"] = metrics.pointing_angle(y_true, y_pred)
     if is_age(y_true):
         found["cumulative_score"] = metrics.cumulative_score(y_true, y_pred, AGE_TOLERANCE)
-    return found | {"r2": metrics.r2(y_true, y_pred)}
+    # Some coordinates of a pose barely move, and those would decide a mean of R² over outputs.
+    return found if is_pose(y_true) else found | {"r2": metrics.r2(y_true, y_pred)}
 
 
 def score_title(name: str, attrs: Mapping[Any, Any]) -> str:
