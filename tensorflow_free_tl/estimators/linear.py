@@ -3,7 +3,6 @@
 import logging
 import warnings
 from abc import abstractmethod
-from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -65,7 +64,6 @@ class LinearRegressor(TensorRegressor):
     )
 
     penalty: str
-    sample_dim: Hashable | None
     max_iter: int
     tol: float
     n_init: int

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import xarray as xr
 from sklearn.base import clone, is_classifier
-from sklearn.utils.validation import check_is_fitted
 
 from tensorflow_free_tl.algebra.arrays import to_host
 from tensorflow_free_tl.blocks.block import Block
@@ -23,7 +22,6 @@ from tensorflow_free_tl.estimators.regressors import TensorRidge
 from tensorflow_free_tl.estimators.routing import Router, clustered, trained_router
 from tensorflow_free_tl.estimators.training import Training
 from tensorflow_free_tl.labelled.axes import Axes
-from tensorflow_free_tl.labelled.inputs import Samples, split_like
 from tensorflow_free_tl.solvers.regression.sources import selected
 
 
@@ -186,9 +184,8 @@ class LocalRegressor(TensorRegressor):
     def _kernel(self) -> _Routed:
         return _Routed(self._router, [model._kernel() for model in self.regressors_])
 
-    def _new_samples(self, X: Any) -> Samples:
-        check_is_fitted(self, "regressors_")
-        return split_like(X, self._cells, self.regressors_[0].sample_dim, type(self).__name__)
+    def _sample_dim(self) -> Hashable | None:
+        return self.regressors_[0].sample_dim
 
     def predict_cluster(self, X: Any) -> Any:
         """Return the cluster whose model predicts each sample."""

@@ -1,12 +1,14 @@
 """What all regressors share: labelled predictions and their score."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
+from sklearn.utils.validation import check_is_fitted
 
 from tensorflow_free_tl.algebra.arrays import Array, like, namespace, rows_times
 from tensorflow_free_tl.blocks.block import Block, Kernel
@@ -14,7 +16,7 @@ from tensorflow_free_tl.blocks.mapping import map_samples
 from tensorflow_free_tl.blocks.missing import masked, refuse_gaps
 from tensorflow_free_tl.estimators.base import TensorEstimator
 from tensorflow_free_tl.estimators.training import Training, targets_of
-from tensorflow_free_tl.labelled.inputs import Samples
+from tensorflow_free_tl.labelled.inputs import Samples, split_like
 from tensorflow_free_tl.labelled.matching import matched
 from tensorflow_free_tl.labelled.targets import sample_weights
 
@@ -49,6 +51,7 @@ class TensorRegressor(MultiOutputMixin, RegressorMixin, TensorEstimator, ABC):
     _saved: ClassVar[tuple[str, ...]] = ("_outputs", "_target", "n_passes_")
 
     device: str
+    sample_dim: Hashable | None
 
     @abstractmethod
     def _kernel(self) -> Kernel:
@@ -57,6 +60,18 @@ class TensorRegressor(MultiOutputMixin, RegressorMixin, TensorEstimator, ABC):
     def _start_regression(self, training: Training) -> None:
         self._start_fit(training.samples.cells)
         self._outputs, self._target = training.outputs, training.target
+
+    def _new_samples(self, X: Any) -> Samples:
+        """Also apply the reduction that the commands may have put ahead of the model."""
+        check_is_fitted(self)
+        name, sample_dim = type(self).__name__, self._sample_dim()
+        if (reduction := self.metadata_.get("reduction")) is not None:
+            raw = split_like(X, self.metadata_["unreduced"], sample_dim, name)
+            X, sample_dim = reduction.transform((raw.axis + reduction._cells).label(raw.values)), 0
+        return split_like(X, self._cells, sample_dim, name)
+
+    def _sample_dim(self) -> Hashable | None:
+        return self.sample_dim
 
     def _predictions(self, samples: Samples) -> Array:
         shape = (self._outputs.size,)

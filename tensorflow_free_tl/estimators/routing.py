@@ -38,7 +38,9 @@ def clustered(
     y = np.where(known, y, mean)
     some = np.sort(np.random.default_rng(seed).permutation(len(y))[:_KMEANS_SAMPLES])
     distinct = len(np.unique(y[some], axis=0))
-    kmeans = KMeans(max(1, min(n_clusters, distinct, len(y) // MIN_CLUSTER)), random_state=seed)
+    kmeans = KMeans(
+        max(1, min(n_clusters, distinct, len(y) // MIN_CLUSTER)), n_init=3, random_state=seed
+    )
     centres = kmeans.fit(
         y[some], sample_weight=None if weights is None else weights[some]
     ).cluster_centers_

@@ -9,7 +9,7 @@ import xarray as xr
 import tensorflow_free_tl as tftl
 from tensorflow_free_tl import metrics
 from tensorflow_free_tl.blocks.plan import Plan
-from tensorflow_free_tl.flows.fitting import origin_of, reduction_input
+from tensorflow_free_tl.flows.fitting import origin_of
 from tensorflow_free_tl.flows.preprocessing import open_for_model
 from tensorflow_free_tl.flows.selection import Selection, selection_of
 from tensorflow_free_tl.flows.stage_settings import DataSettings
@@ -59,10 +59,7 @@ def open_inputs(model: Any, source: str, data: DataSettings, *, y: str = "requir
 
 def predict(model: Any, samples: Selection) -> xr.DataArray:
     """Return labelled predictions, lazy if the samples are."""
-    x, known = samples.x, model.metadata_
-    if (reduction := known.get("reduction")) is not None:
-        x = reduction.transform(reduction_input(x, samples.dim, known["settings"]["reduce"]))
-    predictions = model.predict(x)
+    known, predictions = model.metadata_, model.predict(samples.x)
     if units := known.get("units"):
         predictions = predictions.assign_attrs(units=units)
     return predictions.rename(known.get("y") or "y")

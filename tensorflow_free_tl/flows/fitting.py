@@ -15,6 +15,7 @@ from tensorflow_free_tl.flows.selection import Selection, selection_of
 from tensorflow_free_tl.flows.stage_settings import DataSettings, DecomposeSettings, ModelSettings
 from tensorflow_free_tl.flows.summaries import validation_errors
 from tensorflow_free_tl.flows.tables import Row
+from tensorflow_free_tl.labelled.axes import Axes
 from tensorflow_free_tl.storage.locations import redact
 from tensorflow_free_tl.storage.outputs import check_target
 from tensorflow_free_tl.storage.stores import fingerprint, open_store
@@ -37,7 +38,7 @@ def origin_of(store: str, data: DataSettings) -> dict[str, Any]:
 def plan_fit(samples: Selection, settings: ModelSettings, device: str = "cpu") -> Plan:
     """Return the route, passes and memory of the fit, or of the reduction that leads it."""
     if (reduction := build_reduction(settings, device)) is not None:
-        return reduction.plan(reduction_input(samples.x, samples.dim, settings.reduce))
+        return reduction.plan(_reduction_input(samples.x, samples.dim, settings.reduce))
     return build_model(settings, samples.dim, device).plan(samples.x, samples.y)
 
 
@@ -54,9 +55,12 @@ def fit(
     with _resumable(samples, settings, output):
         x, reduction = samples.x, build_reduction(settings, device)
         if reduction is not None:
-            x = reduction.fit_transform(reduction_input(x, samples.dim, settings.reduce)).compute()
+            x = reduction.fit_transform(_reduction_input(x, samples.dim, settings.reduce)).compute()
         model = _fitted(x, samples, settings, device)
-        model.metadata_ |= _metadata(samples, settings) | {"reduction": reduction}
+        model.metadata_ |= _metadata(samples, settings)
+        if reduction is not None:
+            cells = Axes.of(samples.x, [dim for dim in samples.x.dims if dim != samples.dim])
+            model.metadata_ |= {"reduction": reduction, "unreduced": cells}
         model.save(output, overwrite=overwrite)
     return model
 
@@ -91,7 +95,7 @@ def decompose(
     return model
 
 
-def reduction_input(x: xr.DataArray, dim: str, reduce: str | None) -> xr.DataArray:
+def _reduction_input(x: xr.DataArray, dim: str, reduce: str | None) -> xr.DataArray:
     """Put the samples first, and for PCA also flatten each of them."""
     x = x.transpose(dim, ...)
     if reduce != "pca":

@@ -10,7 +10,7 @@ from typing import Any
 import xarray as xr
 
 from .appending import conform, sample_dim
-from .chunks import CHUNK_BYTES, Layout, parse_layout, read_array, rows_per_chunk
+from .chunks import CHUNK_BYTES, METADATA, Layout, parse_layout, read_array, rows_per_chunk
 from .commits import Transaction, transaction
 from .encoding import TYPE, choose_encoding, decode, own_attrs
 from .foreign import open_foreign
@@ -193,3 +193,30 @@ def fingerprint(path: PathLike) -> str:
     if not stamps:
         raise FileNotFoundError(f"{redact(path)} does not exist, or is empty.")
     return hashlib.sha256(json.dumps(stamps).encode()).hexdigest()[:32]
+
+
+def chunk_stamps(path: PathLike, name: str, dim: str | None) -> list[tuple[int, str]]:
+    """Return each chunk's number of samples, and a digest that changes whenever its meaning does.
+
+    The list is empty unless `name` is an array in a store of ours that is cut along `dim`.
+    """
+    location = locate(path)
+    manifest = read_manifest(location)
+    if manifest is None or name not in manifest.arrays:
+        return []
+    layout = parse_layout(name, manifest.arrays[name])
+    if layout is None or layout.dims[:1] != (dim,):
+        return []
+    grid = [
+        sorted(item for item in location.stamps(other).items() if METADATA not in item[0])
+        for other, document in manifest.arrays.items()
+        if dim not in (document.get("dimension_names") or ())
+    ]
+    shared, stamps = json.dumps([layout.attrs, grid]), location.stamps(name)
+    return [
+        (
+            layout.rows_in(i),
+            hashlib.sha256(f"{shared}{stamps.get(layout.key(i))}".encode()).hexdigest(),
+        )
+        for i in range(layout.n_chunks)
+    ]

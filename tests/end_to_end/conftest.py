@@ -169,14 +169,14 @@ def follow(tftl, tmp_path, monkeypatch):
     def run(page):
         monkeypatch.chdir(tmp_path)
         text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
-        printed = []
+        printed, names = [], {"__name__": "example"}
         for language, body in re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
             if language == "toml":
                 Path(body.splitlines()[0].removeprefix("# ")).write_text(body, encoding="utf-8")
             elif language == "sh":
                 printed += [tftl(*shlex.split(line)[1:]) for line in body.splitlines()]
             elif language == "python":
-                exec(compile(body, page, "exec"), {"__name__": "example"})
+                exec(compile(body, page, "exec"), names)
         return printed
 
     return run

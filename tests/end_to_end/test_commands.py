@@ -84,6 +84,7 @@ def test_the_pca_baseline_equals_a_scikit_learn_pipeline(tftl, planted):
     tftl("predict", "m", "s.zarr", "-o", "out.zarr")
     expected = make_pipeline(PCA(0.9), Ridge(1)).fit(flat(ds.x), ds.y).predict(flat(ds.x))
     np.testing.assert_allclose(open_store("out.zarr").y, expected, atol=1e-3)
+    np.testing.assert_allclose(load("m").predict(ds.x.T), expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("flags", [("--reduce", "mpca"), ("--n-clusters", 2, "--rank", 1)])

@@ -261,13 +261,14 @@ def test_scoring_predicts_only_new_samples(tftl, store, planted, tmp_path):
         assert table["sample"].tolist() == expected["sample"].values.tolist()
         return tables(out)["scores"][0]["newly scored"]
 
-    write_store(planted(20, seed=1).drop_vars("y"), arrivals)
+    write_store(planted(20, seed=1).drop_vars("y"), arrivals, chunk_bytes=5 * 240)
     assert newly_scored() == 20
     append_store(planted(8, seed=2, first=20).drop_vars("y"), arrivals)
     assert newly_scored() == 8
     assert newly_scored() == 0
     write_store(open_store(arrivals).compute() * 2, arrivals, overwrite=True)
-    assert newly_scored() == 28
+    append_store(planted(3, seed=3, first=28).drop_vars("y"), arrivals)
+    assert newly_scored() == 31
 
 
 @pytest.mark.usefixtures("configured")

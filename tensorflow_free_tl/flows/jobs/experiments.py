@@ -3,10 +3,13 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 import tensorflow_free_tl as tftl
 from tensorflow_free_tl.flows.fitting import open_selection
 from tensorflow_free_tl.flows.jobs.files import Job
 from tensorflow_free_tl.flows.jobs.runs import Run
+from tensorflow_free_tl.flows.jobs.splits import groups_of
 from tensorflow_free_tl.flows.jobs.trials import Trial, plan_trials, run_trial
 from tensorflow_free_tl.flows.naming import file_name
 from tensorflow_free_tl.flows.reports import comparisons
@@ -42,7 +45,10 @@ def _evaluate(
     pictures: list[Picture] = []
     ranking = list(job.models)
     if len(splits[0].test):
-        found = comparisons.held_out(y, splits, results, job.classifies)
+        groups = np.empty(len(samples), object)
+        for name, members in groups_of(samples, job.report.by or job.split.each):
+            groups[members] = name
+        found = comparisons.held_out(y, splits, groups, results, job.classifies)
         tables |= comparisons.score_tables(job, found, results)
         headlines = {model: next(iter(found.overall(model).values())) for model in ranking}
         ranking.sort(key=headlines.__getitem__, reverse=job.classifies)

@@ -16,6 +16,7 @@ from tensorflow_free_tl.flows.stage_settings import (
     DataSettings,
     DecomposeSettings,
     ModelSettings,
+    Names,
     Numbers,
 )
 from tensorflow_free_tl.storage.locations import is_url, redact
@@ -47,8 +48,17 @@ class ScoreSettings(Settings):
 
 
 class ReportSettings(Settings):
-    """Extras for the report: `ranges` are the edges of target ranges to give the error in."""
+    """Extras for the report.
 
+    Parameters
+    ----------
+    by
+        Coordinates whose groups are scored apart and then averaged; by default `split.each`.
+    ranges
+        The edges of target ranges to give the error in.
+    """
+
+    by: Names = ()
     ranges: Numbers = None
 
     @model_validator(mode="after")

@@ -1,9 +1,9 @@
 """The scoring flow's work: apply a saved model to the samples that it has not yet seen."""
 
-from functools import partial
+from itertools import takewhile
+from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from sklearn.base import is_classifier
 
@@ -15,7 +15,7 @@ from tensorflow_free_tl.flows.reports.figures import error_pictures
 from tensorflow_free_tl.flows.selection import Selection
 from tensorflow_free_tl.flows.tables import Row, Table
 from tensorflow_free_tl.storage.export import export
-from tensorflow_free_tl.storage.stores import fingerprint
+from tensorflow_free_tl.storage.stores import chunk_stamps, fingerprint
 
 
 def run_scoring(run: Run, source: str) -> tuple[Selection, Findings]:
@@ -24,6 +24,10 @@ def run_scoring(run: Run, source: str) -> tuple[Selection, Findings]:
     assert job.score is not None
     recipe = fingerprint(job.score.model), job.data.model_dump(), job.score.format
     model = load_model(job.score.model, job.compute.device)
+    known = model.metadata_
+    x, dim = job.data.x or known.get("x") or "x", job.data.sample_dim or known.get("sample_dim")
+    # Taken before the data is opened, so that a change in between cannot pass for none.
+    chunks = [] if job.data.select else chunk_stamps(source, x, dim)
     samples = open_inputs(model, source, job.data, y="optional")
     output = run.path(f"predictions.{job.score.format}")
     stage = Stage.of("score", output, recipe, samples.origin)
@@ -31,10 +35,10 @@ def run_scoring(run: Run, source: str) -> tuple[Selection, Findings]:
 
     def work() -> Row:
         earlier = run.ledger.last_result(stage) or {}
-        kept = earlier["predictions"] if earlier.get("series") == series else None
-        predictions, n_new = _extended(kept, samples, partial(predict, model))
+        earlier = earlier if earlier.get("series") == series else {}
+        predictions, n_new = _extended(earlier, chunks, samples, model)
         export(predictions, output, overwrite=True)
-        return {"series": series, "predictions": predictions, "n_new": n_new}
+        return {"series": series, "chunks": chunks, "predictions": predictions, "n_new": n_new}
 
     outcome = run.stage(stage, work)
     predictions = outcome.result["predictions"]
@@ -52,30 +56,17 @@ def run_scoring(run: Run, source: str) -> tuple[Selection, Findings]:
 
 
 def _extended(
-    kept: xr.DataArray | None, samples: Selection, apply: "partial[xr.DataArray]"
+    earlier: Row, chunks: list[tuple[int, str]], samples: Selection, model: Any
 ) -> tuple[xr.DataArray, int]:
     """Return predictions for all the samples, and how many had to be computed.
 
-    Earlier predictions stand only if the data has purely grown: each sample that they cover is
-    still there under its labels, and there are more. Any other change may have altered values.
+    Earlier predictions stand only for leading chunks whose files have not been touched since.
     """
-    if kept is not None:
-        known, present = _identities(kept, samples.dim), _identities(samples.x, samples.dim)
-        if known is not None and present is not None and len(known) < len(present):
-            places = known.get_indexer(present)
-            new = np.flatnonzero(places < 0)
-            if len(new) == len(present) - len(known):
-                places[new] = len(known) + np.arange(len(new))
-                fresh = apply(samples.take(new)).compute()
-                values = np.concatenate([kept.values, fresh.values])[places]
-                return apply(samples).copy(data=values), len(new)
-    return apply(samples).compute(), len(samples)
-
-
-def _identities(array: xr.DataArray, dim: str) -> pd.MultiIndex | None:
-    """Return an index of each sample's labels, or None if they do not tell the samples apart."""
-    names = sorted(str(name) for name, labels in array.coords.items() if labels.dims == (dim,))
-    if not names:
-        return None
-    index = pd.MultiIndex.from_arrays([array[name].values.astype(str) for name in names])
-    return index if index.is_unique else None
+    pairs = zip(chunks, earlier.get("chunks", ()), strict=False)
+    n_kept = sum(rows for (rows, _), _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+    if not n_kept:
+        return predict(model, samples).compute(), len(samples)
+    parts = [earlier["predictions"].values[:n_kept]]
+    if n_kept < len(samples):
+        parts.append(predict(model, samples.take(np.arange(n_kept, len(samples)))).values)
+    return predict(model, samples).copy(data=np.concatenate(parts)), len(samples) - n_kept

@@ -66,7 +66,7 @@ class Split:
 def make_splits(samples: Selection, settings: SplitSettings) -> list[Split]:
     """Return every split that the protocol asks for, groups in the order of the samples."""
     splits = []
-    for group, members in _groups(samples, settings.each):
+    for group, members in groups_of(samples, settings.each):
         for fold, held_out in _folds(samples.take(members), settings):
             split = Split(group, fold, members[~held_out], members[held_out])
             if not len(split.train):
@@ -80,7 +80,8 @@ def make_splits(samples: Selection, settings: SplitSettings) -> list[Split]:
     return splits
 
 
-def _groups(samples: Selection, names: tuple[str, ...]) -> Iterator[tuple[str, np.ndarray]]:
+def groups_of(samples: Selection, names: tuple[str, ...]) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield the name and the positions of each combination of the coordinates' values."""
     import pandas as pd
 
     if not names:
@@ -99,7 +100,7 @@ def _folds(samples: Selection, settings: SplitSettings) -> Iterator[tuple[str, n
     elif settings.test_fraction is not None:
         yield "", positions >= len(samples) - max(1, round(len(samples) * settings.test_fraction))
     elif settings.leave_out is not None:
-        for value, members in _groups(samples, (settings.leave_out,)):
+        for value, members in groups_of(samples, (settings.leave_out,)):
             yield f"without {settings.leave_out} {value}", np.isin(positions, members)
     elif settings.train_per_class is not None:
         rng = np.random.default_rng(settings.random_state)

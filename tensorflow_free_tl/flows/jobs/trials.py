@@ -55,6 +55,9 @@ class Trial:
 
 def plan_trials(job: Job, samples: Selection) -> list[Trial]:
     """Return a trial for each model on each split, after checking what needs the data to check."""
+    for name in job.report.by:
+        # A mistyped name must be refused before the fits, not after them.
+        samples.coordinate(name)
     if job.report.ranges and (job.classifies or samples.targets.ndim != 1):
         raise ValueError("report.ranges needs a regression with one target for each sample.")
     splits, trials = make_splits(samples, job.split), []

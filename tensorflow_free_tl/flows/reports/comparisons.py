@@ -48,20 +48,25 @@ class HeldOut:
 
 
 def held_out(
-    y: xr.DataArray, splits: list[Split], results: dict[str, list[Row]], classes: bool
+    y: xr.DataArray,
+    splits: list[Split],
+    groups: np.ndarray,
+    results: dict[str, list[Row]],
+    classes: bool,
 ) -> HeldOut:
     """Gather the models' predictions, and add those of the model that ignores its input."""
     dim = y.dims[0]
     # A sample may be held out more than once, so its label would no longer name it.
     y = y.drop_vars([name for name, labels in y.coords.items() if dim in labels.dims])
-    true = y[np.concatenate([split.test for split in splits])]
+    positions = np.concatenate([split.test for split in splits])
+    true = y[positions]
     guesses = {name: [row["predictions"] for row in rows] for name, rows in results.items()}
     guesses[MOST_COMMON if classes else MEAN] = [_blind_guess(y, s, classes) for s in splits]
     sizes = [len(split.test) for split in splits]
     return HeldOut(
         true,
         {name: true.copy(data=np.concatenate(parts)) for name, parts in guesses.items()},
-        np.repeat([split.group for split in splits], sizes),
+        groups[positions],
         np.repeat([split.fold for split in splits], sizes),
         classes,
     )

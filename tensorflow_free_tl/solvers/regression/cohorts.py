@@ -78,6 +78,9 @@ class Cohort:
             assert self.covariance is not None
             # The Kronecker covariance is least trustworthy where it is smallest.
             tensors = self.covariance.solved(cross.T / self.cell_scatter, ridge + 0.01)
+            # Where it is far off, the start would claim to explain more variance than y has.
+            claimed = np.vecdot(tensors, cross.T) / np.maximum(self.moments.squares[which], 1e-300)
+            tensors /= np.maximum(claimed, 1)[:, None]
         if len(objective.shape) == 1:
             return tensors[:, None]
         assert self.covariance is not None
