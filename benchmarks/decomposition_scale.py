@@ -22,7 +22,7 @@ from tensorflow_free_tl.cluster.connect import connect
 
 SHAPES = {"tall": (122112, 128, 128), "cube": (2000, 1000, 1000)}
 RANK = (10, 10, 10)
-PATIENCE = 120
+PATIENCE = 60
 
 
 def chunk_of(core, factors, rows, block_id):

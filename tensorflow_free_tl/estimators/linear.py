@@ -3,6 +3,7 @@
 import logging
 import warnings
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -136,20 +137,13 @@ class LinearRegressor(TensorRegressor):
     ) -> tuple[Problem, list[Fitted]]:
         """Fit all the sets in the same passes."""
         problem, studies = self._problem(training, sets)
-        problem.read()
-        candidates, n_outputs = self._candidates(training), training.y.shape[1]
-        findings: list[Any] = [None] * len(studies)
-        if candidates.cv is None:
-            given = np.nan if candidates.strengths is None else candidates.strengths
-            ranks, strengths = candidates.ranks * n_outputs, np.full((n_outputs, 1), given)
-            choices = [Choice(s.whole, ranks, strengths, self._starts(training)) for s in studies]
-        else:
-            findings = search(problem, studies, candidates.strengths)
-            choices = [found.choice for found in findings]
-        models = fit(problem, choices)
+        with problem.blas_limit():
+            problem.read()
+            choices, findings = self._choices(training, problem, studies)
+            models = fit(problem, choices)
         if unsettled := sum(int(np.sum(~batch["converged"])) for batch in models):
             warnings.warn(
-                f"{unsettled} of {len(models) * n_outputs} models did not converge (see converged_ "
+                f"{unsettled} of {len(models) * training.y.shape[1]} models did not converge (see converged_ "
                 "and n_iter_). Raise max_iter, tol or the penalty's strength, or lower the rank.",
                 ConvergenceWarning,
                 stacklevel=4,
@@ -159,6 +153,18 @@ class LinearRegressor(TensorRegressor):
                 "Left out %d missing targets; n_missing_ has them by output.", missing.sum()
             )
         return problem, [Fitted(*parts) for parts in zip(models, findings, studies, strict=True)]
+
+    def _choices(
+        self, training: Training, problem: Problem, studies: list[Study]
+    ) -> tuple[list[Choice], Sequence[Findings | None]]:
+        candidates, n_outputs = self._candidates(training), training.y.shape[1]
+        if candidates.cv is not None:
+            findings = search(problem, studies, candidates.strengths)
+            return [found.choice for found in findings], findings
+        given = np.nan if candidates.strengths is None else candidates.strengths
+        ranks, strengths = candidates.ranks * n_outputs, np.full((n_outputs, 1), given)
+        choices = [Choice(s.whole, ranks, strengths, self._starts(training)) for s in studies]
+        return choices, [None] * len(studies)
 
     def _adopt(self, training: Training, problem: Problem, fitted: Fitted) -> Self:
         self._start_regression(training)

@@ -20,7 +20,7 @@ N_LOTS = 256
 """Samples are dealt into this many lots at random, by their index."""
 
 FEWEST_DRAWN = 10_000
-_CACHE_BYTES = 2**20
+_CACHE_BYTES = 2**22
 
 
 @dataclass(frozen=True)

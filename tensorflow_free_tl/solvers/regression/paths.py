@@ -82,7 +82,7 @@ def validated_path(
 def _walk(
     folds: list["_Fold"], which: np.ndarray, grid: np.ndarray, impatient: bool
 ) -> Steps[tuple[np.ndarray, np.ndarray, list]]:
-    """Take all folds along the grid; if `impatient`, give up on outputs that have stopped improving."""
+    """Take all folds along the grid; if `impatient`, drop outputs that stop improving."""
     order = np.argsort(grid[:, 0], kind="stable")
     # Under the factor and group penalties a component that has vanished never returns.
     order = order[::-1] if folds[0].objective.penalty.on_dense else order

@@ -1,6 +1,7 @@
 """One regression problem: the data, its subsets, and the passes that all its fits share."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from math import prod
@@ -11,7 +12,7 @@ import numpy as np
 from tensorflow_free_tl.blocks.base import BLOCK_BYTES, Blocks
 from tensorflow_free_tl.blocks.memo import remembered
 from tensorflow_free_tl.blocks.plan import Plan
-from tensorflow_free_tl.blocks.threads import thread_count, thread_map
+from tensorflow_free_tl.blocks.threads import serial_blas, thread_count, thread_map
 from tensorflow_free_tl.solvers.regression import routes
 from tensorflow_free_tl.solvers.regression.batch import Batch, Objective
 from tensorflow_free_tl.solvers.regression.cohorts import Cohort
@@ -101,6 +102,15 @@ class Problem:
         in_task = min(blocks.memory.task, max(sums, 0 if self.from_moments else models))
         on_driver = sums + min(models, blocks.memory.driver) + blocks.rows["y"].nbytes
         return Plan(" and ".join(names), passes, blocks.nbytes, on_driver, in_task)
+
+    def blas_limit(self) -> AbstractContextManager:
+        """Hold BLAS to one thread unless the driver has large matrices to factorise.
+
+        Its idle threads spin after each call, on the cores that our own threads need.
+        """
+        gram = 8 * prod(self.shape) ** 2 * self.with_gram
+        largest = max(gram, *(route.n_bytes for route in self.routes.values()))
+        return serial_blas() if largest < _BATCH_BYTES else nullcontext()
 
     def read(self) -> None:
         """Make the first pass, and with it the `cohorts`: by subset and group, None if empty."""

@@ -68,11 +68,14 @@ def _chosen(
     n_outputs = means.shape[2]
     paths, best_error = np.full((n_outputs, means.shape[1]), np.nan), np.full(n_outputs, np.nan)
     ranks, factors = [problem.ranks[0]] * n_outputs, [None] * n_outputs
+    baseline = _baseline(problem, study)
     sizes = [1e18 if rank == "full" else rank for rank in problem.ranks]
     # An output that no fold could validate keeps the first rank and the default strength.
     for output in np.flatnonzero(tried.any(axis=(0, 1))):
         by_rank = np.fmin.reduce(means[..., output], axis=1)
-        r = int(np.argmin(np.where(by_rank <= _SLACK * np.nanmin(by_rank), sizes, np.inf)))
+        # Without noise all errors are near zero, and their ratios mean nothing.
+        good_enough = _SLACK * np.nanmin(by_rank) + 1e-4 * baseline[output]
+        r = int(np.argmin(np.where(by_rank <= good_enough, sizes, np.inf)))
         step = np.nanargmin(means[r, :, output])
         ranks[output], grid, row = problem.ranks[r], strengths[r, :, output], means[r, :, output]
         if problem.objective(problem.routes[study.whole, ranks[output]]).penalty.prunes:
@@ -84,7 +87,7 @@ def _chosen(
             paths[output, 0], factors[output] = grid[step], starts[r, output]
         best_error[output] = row[step]
     choice = Choice(study.whole, ranks, paths, list(factors), also_fresh=True)
-    return Findings(errors, means, strengths, best_error, _baseline(problem, study), choice)
+    return Findings(errors, means, strengths, best_error, baseline, choice)
 
 
 def _baseline(problem: Problem, study: Study) -> np.ndarray:

@@ -4,7 +4,6 @@ Damping multiplies each mode's own block of the Hessian by ``1 + damping``. That
 on how the features are scaled or correlated, and with one mode it is a line search.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
@@ -62,35 +61,37 @@ def floor_diagonal(matrices: np.ndarray) -> np.ndarray:
 
 
 def damped_steps(
-    matrices: np.ndarray, owns: Iterable[np.ndarray], gradient: np.ndarray, damping: np.ndarray
+    matrices: np.ndarray, owns: np.ndarray, gradient: np.ndarray, damping: np.ndarray
 ) -> Batch:
-    """Solve each model's system, damped by its own blocks, as `System.solve` describes."""
-    step, damping, resisted = np.empty_like(gradient), damping.copy(), np.empty_like(damping)
-    for i, (matrix, own) in enumerate(zip(matrices, owns, strict=True)):
-        step[i], damping[i] = _damped_solve(matrix, own, gradient[i], damping[i])
-        resisted[i] = step[i] @ own @ step[i]
+    """Solve ``(matrix + damping * own) step = -gradient``, raising damping until it is definite.
+
+    All but the factorisations is done for the whole batch, since each small NumPy call would
+    make threads trade the interpreter's lock.
+    """
+    step, damping = -gradient, damping.copy()
+    todo, floor = np.arange(len(step)), 0.0
+    damped = owns * damping[:, None, None]
+    damped += matrices
+    while True:
+        solved = [
+            lapack.dposv(matrix.T, step[i], lower=True, overwrite_a=True)[1:]
+            for i, matrix in zip(todo, damped, strict=True)
+        ]
+        failed = np.array([info for _, info in solved], bool)
+        step[todo[~failed]] = np.array([solution for solution, _ in solved])[~failed]
+        if not (todo := todo[failed]).size:
+            break
+        if not np.isfinite(matrices[todo]).all():
+            raise ValueError("The values of X or y are too large to square; rescale them.")
+        damping[todo] = np.maximum(4 * damping[todo], 1e-6)
+        damped = matrices[todo] + owns[todo] * damping[todo, None, None]
+        # Damping cannot help where rounding has left a mode's own block indefinite.
+        if (hopeless := damping[todo] > 10).any():
+            floor, diagonal = max(100 * floor, FLOOR), np.einsum("bii->bi", damped)
+            diagonal[hopeless] += floor * np.abs(diagonal[hopeless]).max(axis=1, keepdims=True)
+    resisted = np.vecdot(step, (owns @ step[..., None])[..., 0])
     gain = 0.5 * (damping * resisted - np.vecdot(gradient, step))
     return {"step": step, "gain": gain, "damping": damping}
-
-
-def _damped_solve(
-    matrix: np.ndarray, own: np.ndarray, gradient: np.ndarray, damping: float
-) -> tuple[np.ndarray, float]:
-    """Solve ``(matrix + damping * own) step = -gradient``, raising damping until it is definite."""
-    floor = 0.0
-    while True:
-        damped = own * damping
-        damped += matrix
-        if floor:
-            np.einsum("ii->i", damped)[...] += floor * own.diagonal().max()
-        _, step, failed = lapack.dposv(damped.T, -gradient, lower=True, overwrite_a=True)
-        if not failed:
-            return step, damping
-        if not np.isfinite(matrix).all():
-            raise ValueError("The values of X or y are too large to square; rescale them.")
-        damping = max(4 * damping, 1e-6)
-        if damping > 10:
-            floor = max(100 * floor, FLOOR)
 
 
 @dataclass(frozen=True)
@@ -118,5 +119,5 @@ class Primal(System):
     def solve(self, point: Batch, objective: Objective, source: Source) -> Steps[Batch]:
         yield from ()
         mask = same_mode(objective.shape, point["factors"].shape[1])
-        owns = (matrix * mask for matrix in point["normal"])
+        owns = point["normal"] * mask
         return damped_steps(point["normal"], owns, point["gradient"], point["damping"])
