@@ -3,6 +3,8 @@
 Both minimise the squared error plus the factor penalty at strength one.
 """
 
+import sys
+
 import numpy as np
 from tensorly.regression import CPRegressor
 
@@ -45,7 +47,8 @@ def row(name, make, rank, target):
 
 
 if __name__ == "__main__":
+    wanted = tuple(sys.argv[1:]) or ""
     table(
         ["Workload", "Rank", "Ours", "TensorLy", "Faster by", "Objective", "Passes", "Target"],
-        (row(*workload) for workload in WORKLOADS),
+        (row(*workload) for workload in WORKLOADS if workload[0].startswith(wanted)),
     )

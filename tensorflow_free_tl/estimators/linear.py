@@ -143,8 +143,9 @@ class LinearRegressor(TensorRegressor):
             models = fit(problem, choices)
         if unsettled := sum(int(np.sum(~batch["converged"])) for batch in models):
             warnings.warn(
-                f"{unsettled} of {len(models) * training.y.shape[1]} models did not converge (see converged_ "
-                "and n_iter_). Raise max_iter, tol or the penalty's strength, or lower the rank.",
+                f"{unsettled} of {len(models) * training.y.shape[1]} models did not converge (see "
+                "converged_ and n_iter_). Raise max_iter, tol or the penalty's strength, or lower "
+                "the rank.",
                 ConvergenceWarning,
                 stacklevel=4,
             )

@@ -4,6 +4,7 @@ Blocks arrive flat, as (samples, cells).
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -12,6 +13,7 @@ from tensorflow_free_tl.algebra import cp
 from tensorflow_free_tl.algebra.arrays import Array, like, namespace, rows_times
 from tensorflow_free_tl.algebra.projection import Projector
 from tensorflow_free_tl.blocks.block import Block, Placed
+from tensorflow_free_tl.blocks.threads import thread_count, thread_map
 from tensorflow_free_tl.solvers.regression.losses import Loss, Terms
 
 Form: TypeAlias = Literal["matrix", "design", "diagonal"]
@@ -115,20 +117,27 @@ class Linearisation:
         xp = namespace(samples)
         n_models, rank, entries = self.factors.shape
         projector = Projector(samples, self.shape, n_models * rank)
-        step = max(1, _CACHE_BYTES // (8 * rank * entries * samples.shape[0]))
-        step = step if xp is np else n_models
-        totals, normals = [], []
-        for start in range(0, n_models, step):
-            models = slice(start, min(start + step, n_models))
+
+        def of(models: slice) -> tuple[Array, Array]:
             design = projector.design(like(self.factors[models], samples), self.modes)
             if self.centre is not None:
                 design -= like(self.centre[models, :, None], design)
             design *= root[models, None, :]
-            totals.append((design @ root[models, :, None])[..., 0])
+            total = (design @ root[models, :, None])[..., 0]
             if self.form == "diagonal":
-                design = xp.vecdot(design, design)
-            normals.append(design @ design.mT if self.form == "matrix" else design)
-        return xp.concat(totals), normals[0] if len(normals) == 1 else xp.concat(normals)
+                return total, xp.vecdot(design, design)
+            return total, design @ design.mT if self.form == "matrix" else design
+
+        n_bytes = 8 * n_models * rank * entries * samples.shape[0]
+        threads = thread_count() if n_bytes > _CACHE_BYTES // 4 else 1
+        count = threads * -(-n_bytes // (_CACHE_BYTES * threads)) if xp is np else 1
+        edges = sorted({n_models * part // count for part in range(count + 1)})
+        if len(edges) == 2:
+            return of(slice(None))
+        totals, normals = zip(
+            *thread_map(of, [slice(*ends) for ends in pairwise(edges)]), strict=True
+        )
+        return xp.concat(totals), xp.concat(normals)
 
     def curvature_times(self, change: Residuals, block: Block) -> dict[str, Array]:
         """Apply the loss's curvature to a change of the dense tensors and intercepts."""

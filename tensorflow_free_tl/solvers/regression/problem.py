@@ -12,7 +12,7 @@ import numpy as np
 from tensorflow_free_tl.blocks.base import BLOCK_BYTES, Blocks
 from tensorflow_free_tl.blocks.memo import remembered
 from tensorflow_free_tl.blocks.plan import Plan
-from tensorflow_free_tl.blocks.threads import serial_blas, thread_count, thread_map
+from tensorflow_free_tl.blocks.threads import serial_blas, thread_map
 from tensorflow_free_tl.solvers.regression import routes
 from tensorflow_free_tl.solvers.regression.batch import Batch, Objective
 from tensorflow_free_tl.solvers.regression.cohorts import Cohort
@@ -181,9 +181,7 @@ class Problem:
         if len(route.shape) == 1 and self.settings.loss.quadratic and route.name != "passes":
             count = -(-len(which) * route.n_bytes // room)
         else:
-            alone = len(self.routes) * len(self.groups) == 1 and self.from_moments
             count = -(-len(which) * route.n_bytes // min(room, _BATCH_BYTES))
-            count += -count % thread_count() if alone else 0
         return np.array_split(which, min(count, len(which)))
 
     def work(self, steps: Steps[Any], n_bytes: int, identity: Any) -> Work:
