@@ -28,12 +28,17 @@ def store_rows(shape):
     x, y = large_store(shape)
     name, ridge, svr = "×".join(map(str, x.shape)), TensorRidge(3), TensorSVR(3)
     with connect(workers=1, memory_limit="1GB") as client:
+        # Reading first brings the store into the page cache, as it is for every later timing.
+        for _ in range(2):
+            open_blocks(x.data).sum(touch)
+        fit(client, ridge, x[:2000], y[:2000])
         alone = fit(client, ridge, x, y)
     with connect(workers=2, memory_limit="1GB") as client:
         # The faster of two ways to do nothing but read: a task a chunk, and our own pieces.
         corner = x.data.map_blocks(lambda block: block[:1, :1, :1, :1].copy(), chunks=(1, 1, 1, 1))
         plain = timed(corner.compute, 2)[0]
         read = min(plain, timed(lambda: open_blocks(x.data).sum(touch), 2)[0])
+        fit(client, ridge, x[:2000], y[:2000])
         for model in (ridge, svr):
             time = fit(client, model, x, y)
             each = time / model.n_passes_

@@ -1,5 +1,7 @@
 """Choosing rank and strength: speed beside GridSearchCV, and recovery of planted ranks."""
 
+import sys
+
 import numpy as np
 from sklearn.model_selection import GridSearchCV
 
@@ -40,7 +42,11 @@ def recovery(estimator):
 
 
 if __name__ == "__main__":
-    table(["TensorRidgeCV", "Passes", "GridSearchCV", "Faster by", "Target"], speed())
-    table(
-        ["Found of 10", "Rank 1", "2", "3", "4", "Target"], map(recovery, [TensorRidge, TensorSVR])
-    )
+    parts = sys.argv[1:] or ["speed", "recovery"]
+    if "speed" in parts:
+        table(["TensorRidgeCV", "Passes", "GridSearchCV", "Faster by", "Target"], speed())
+    if "recovery" in parts:
+        table(
+            ["Found of 10", "Rank 1", "2", "3", "4", "Target"],
+            map(recovery, [TensorRidge, TensorSVR]),
+        )

@@ -1,5 +1,6 @@
 """TensorSVR beside the paper's recipe: Algorithm 1, 20 sweeps, scikit-learn for each subproblem."""
 
+import sys
 import warnings
 from functools import partial
 
@@ -48,19 +49,29 @@ def row(name, X, Y, solver, target=None, every=1):
     )
 
 
-def rows():
+def targets():
     for n, solver, target in [
         (1000, "libsvm", 300),
         (5000, "liblinear", 50),
         (20000, "liblinear", 50),
     ]:
         yield row(f"Synthetic {n}×6×5×9", *planted(n, (6, 5, 9), RANK)[:2], solver, target)
+
+
+def outputs():
     X, Y = humaneva()
-    X, Y = (X - X.mean(axis=0)) / X.std(), (Y - Y.mean(axis=0)) / Y.std()
+    X, Y = (X - X.mean(axis=0)) / X.std(), (Y - Y.mean(axis=0)) / Y.std(axis=0)
     yield row("Rendered HumanEva, 57 outputs (recipe timed on 2)", X, Y, "liblinear", every=29)
+
+
+def wide():
     yield row("Synthetic 1400×944×4×8", *planted(1400, (944, 4, 8), RANK)[:2], "liblinear")
 
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "Liblinear failed", ConvergenceWarning)
-    table(["Workload", "Recipe on", "Ours", "Recipe", "Faster by", "Objective", "Target"], rows())
+    parts = [f for f in (targets, outputs, wide) if f.__name__ in sys.argv or not sys.argv[1:]]
+    table(
+        ["Workload", "Recipe on", "Ours", "Recipe", "Faster by", "Objective", "Target"],
+        (found for part in parts for found in part()),
+    )
