@@ -67,26 +67,30 @@ def validated_path(
     )
     impatient = given is None and objective.penalty.on_dense and needs_start(route, objective)
     found, objectives, starts = yield from _walk(folds, which, grid, impatient)
-    if len(route.shape) > 1 and len(grid) > 1 and not objective.penalty.prunes:
+    best = np.nanargmin(found.mean(axis=1), axis=0)
+    (warm,) = np.nonzero(best != _order(grid, objective)[0])
+    if len(route.shape) > 1 and warm.size and not objective.penalty.prunes:
         # A path can follow a local minimum, so its best point is tried from a fresh start too.
-        best, columns = np.nanargmin(found.mean(axis=1), axis=0), np.arange(len(which))
-        again = yield from together(
-            [f.validated(f.fresh(which, grid[best, columns])) for f in folds]
-        )
-        for index, models in enumerate(again):
-            lower = models["objective"] < objectives[best, index, columns]
-            found[best[lower], index, columns[lower]] = models["error"][lower]
+        best = best[warm]
+        fresh = [fold.validated(fold.fresh(which[warm], grid[best, warm])) for fold in folds]
+        for index, models in enumerate((yield from together(fresh))):
+            lower = models["objective"] < objectives[best, index, warm]
+            found[best[lower], index, warm[lower]] = models["error"][lower]
     errors[:, list(usable)] = found
     return {"errors": errors, "strengths": grid, "starts": starts}
+
+
+def _order(grid: np.ndarray, objective: Objective) -> np.ndarray:
+    order = np.argsort(grid[:, 0], kind="stable")
+    # Under the factor and group penalties a component that has vanished never returns.
+    return order[::-1] if objective.penalty.on_dense else order
 
 
 def _walk(
     folds: list["_Fold"], which: np.ndarray, grid: np.ndarray, impatient: bool
 ) -> Steps[tuple[np.ndarray, np.ndarray, list]]:
     """Take all folds along the grid; if `impatient`, drop outputs that stop improving."""
-    order = np.argsort(grid[:, 0], kind="stable")
-    # Under the factor and group penalties a component that has vanished never returns.
-    order = order[::-1] if folds[0].objective.penalty.on_dense else order
+    order = _order(grid, folds[0].objective)
     errors, objectives = np.full((2, len(grid), len(folds), len(which)), np.nan)
     starts: list[np.ndarray | None] = [None] * len(which)
     active, best = np.arange(len(which)), np.full(len(which), np.inf)
