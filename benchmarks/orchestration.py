@@ -1,6 +1,6 @@
 """What Prefect, the ledger and the report add to a job: python -m benchmarks.orchestration [N].
 
-A job of N groups (default 24) and two models is run by `tftl run`, which starts its own Prefect
+A job of N groups (default 30) and two models is run by `tftl run`, which starts its own Prefect
 server. The same fits are then sent to the same kind of cluster by a bare loop. The data is
 synthetic, and each side is timed as a whole process.
 """
@@ -86,4 +86,4 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["--bare"]:
         bare_loop(sys.argv[2])
     else:
-        main(int(sys.argv[1]) if sys.argv[1:] else 24)
+        main(int(sys.argv[1]) if sys.argv[1:] else 30)
