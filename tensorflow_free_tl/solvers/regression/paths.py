@@ -50,8 +50,7 @@ def validated_path(
     whole, route = problem.cohorts[study.whole, group], problem.routes[study.whole, rank]
     assert whole is not None
     # Candidates only have to be told apart; the final fit is the one that must be tight.
-    tol, prunes = problem.settings.tol, problem.objective(route).penalty.prunes
-    objective = problem.objective(route, 10 * tol if prunes else np.clip(4e-3, 10 * tol, 40 * tol))
+    objective = problem.objective(route, 10 * problem.settings.tol)
     grid = (
         _grid(whole, which, route, objective)
         if given is None
