@@ -1,29 +1,13 @@
 """The ingest stage: users' files to a store."""
 
-import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import model_validator
 
 from tensorflow_free_tl.flows.settings import Settings
-from tensorflow_free_tl.flows.stage_settings import Names
+from tensorflow_free_tl.flows.values import Names, Pair
 
-MAX_SIDE = 8192
-
-
-def _as_pair(value: Any) -> Any:
-    """Accept 32, "40x30", "40,30" and [40, 30] alike."""
-    if value is None:
-        return None
-    items = value if isinstance(value, list | tuple) else [value]
-    parts = [part.strip() for item in items for part in re.split("[xX×,]", str(item))]
-    if len(parts) not in (1, 2) or not all(p.isdecimal() and 0 < int(p) <= MAX_SIDE for p in parts):
-        raise ValueError(f"give rows and columns from 1 to {MAX_SIDE}, such as 40x30")
-    return parts * 2 if len(parts) == 1 else parts
-
-
-Pair = Annotated[tuple[int, ...] | None, BeforeValidator(_as_pair)]
 Kind = Literal["humaneva", "images", "pointing04", "fgnet", "netcdf", "arrays"]
 
 _PICTURES = {"size", "color"}
@@ -100,9 +84,8 @@ class IngestSettings(IngestOptions):
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
-        given = set(self.model_dump(exclude_defaults=True)) - {"kind", "source"}
-        if stray := given - _OWN_KEYS[self.kind]:
-            raise ValueError(f"{', '.join(sorted(stray))} does not apply to kind {self.kind}")
+        needed = {"kind", "source"}
+        given = self.keys_within(needed | _OWN_KEYS[self.kind], f"kind {self.kind}") - needed
         if self.kind == "humaneva" and self.reads_pictures and self.camera:
             raise ValueError("camera applies to .mat files, not to frames")
         if self.kind == "humaneva" and not self.reads_pictures and given - {"camera"}:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import model_validator
 
-from tensorflow_free_tl.flows.ingest import Pair
 from tensorflow_free_tl.flows.records import FEATURES, INGEST, PIXEL_KEYS, RECORD, differences
 from tensorflow_free_tl.flows.settings import Settings
+from tensorflow_free_tl.flows.values import Pair
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -58,8 +58,7 @@ class FeatureSettings(Settings):
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
-        if stray := set(self.parameters) - set(_KINDS[self.kind][1]):
-            raise ValueError(f"{', '.join(sorted(stray))} does not apply to kind {self.kind}")
+        self.keys_within({"kind", "x", *_KINDS[self.kind][1]}, f"kind {self.kind}")
         return self
 
     @property

@@ -3,6 +3,7 @@
 Nothing heavy is imported here, so that settings are checked before any work starts.
 """
 
+from collections.abc import Collection
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Literal
 
@@ -16,6 +17,13 @@ class Settings(BaseModel):
     """Validated settings that cannot change, and that refuse keys they do not know."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    def keys_within(self, allowed: Collection[str], owner: str) -> set[str]:
+        """Return the keys that are off their defaults, refusing any that `owner` does not take."""
+        given = set(self.model_dump(exclude_defaults=True))
+        if stray := given.difference(allowed):
+            raise ValueError(f"{', '.join(sorted(stray))} does not apply to {owner}")
+        return given
 
 
 class ComputeSettings(Settings):

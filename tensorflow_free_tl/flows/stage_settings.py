@@ -3,56 +3,12 @@
 Types are checked here. The ranges of values are checked by the estimators' own ``check_params``.
 """
 
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Literal, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import model_validator
 
 from tensorflow_free_tl.flows.settings import Settings
-
-
-def _as_list(value: Any) -> Any:
-    """Accept 4, "1,2,full" and [1, 2, "full"] alike."""
-    if value is None:
-        return None
-    items = value if isinstance(value, list | tuple) else [value]
-    if any(isinstance(item, bool) for item in items):
-        raise ValueError("true and false are not values for this key")
-    return [
-        part.strip() if isinstance(part, str) else part
-        for item in items
-        for part in (item.split(",") if isinstance(item, str) else [item])
-    ]
-
-
-def _as_conditions(value: Any) -> Any:
-    """Accept a table of values by name, or the flags' form ["split=train", "subject=S1,S2"]."""
-    if isinstance(value, Mapping):
-        return {
-            name: [str(item) for item in (wanted if isinstance(wanted, list | tuple) else [wanted])]
-            for name, wanted in value.items()
-        }
-    conditions: dict[str, list[str]] = {}
-    for text in value if isinstance(value, list | tuple) else [value]:
-        name, _, wanted = str(text).partition("=")
-        if not name or not wanted:
-            raise ValueError(f"write NAME=VALUE, such as split=train, and not {text!r}")
-        conditions.setdefault(name.strip(), []).extend(_as_list(wanted))
-    return conditions
-
-
-def _as_named_ranks(value: Any) -> Any:
-    """Accept {lat = 5, lon = 8} as the flag's "lat=5,lon=8"."""
-    if isinstance(value, Mapping):
-        return [f"{name}={rank}" for name, rank in value.items()]
-    return None if value is None else [str(item) for item in _as_list(value)]
-
-
-Conditions = Annotated[dict[str, tuple[str, ...]], BeforeValidator(_as_conditions)]
-Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
-Numbers = Annotated[tuple[float, ...] | None, BeforeValidator(_as_list)]
-Counts = Annotated[tuple[int, ...] | None, BeforeValidator(_as_list)]
-Ranks = Annotated[tuple[int | Literal["full"], ...] | None, BeforeValidator(_as_list)]
+from tensorflow_free_tl.flows.values import Conditions, Counts, NamedRanks, Numbers, Ranks
 
 _REGRESSION = {"ranks", "penalty", "cv", "groups", "shuffle", "n_clusters", "n_init"}
 _REGRESSION |= {"max_iter", "tol", "reduce", "explained_variance"}
@@ -144,9 +100,8 @@ class ModelSettings(Settings):
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
-        given = set(self.model_dump(exclude_defaults=True))
-        if stray := given - _OWN_KEYS[self.model] - {"model", "rank", "random_state"}:
-            raise ValueError(f"{', '.join(sorted(stray))} does not apply to model {self.model}")
+        allowed = {"model", "rank", "random_state", *_OWN_KEYS[self.model]}
+        given = self.keys_within(allowed, f"model {self.model}")
         rivals = [("rank", "ranks"), ("alpha", "alphas"), ("C", "Cs"), ("groups", "shuffle")]
         rivals += [("reduce", key) for key in ("rank", "ranks", "penalty", "n_clusters")]
         for pair in rivals:
@@ -190,7 +145,7 @@ class DecomposeSettings(Settings):
         Seed of the sketches.
     """
 
-    rank: Annotated[tuple[str, ...] | None, BeforeValidator(_as_named_ranks)] = None
+    rank: NamedRanks = None
     max_error: float | None = None
     solver: str | None = None
     n_oversamples: int | None = None

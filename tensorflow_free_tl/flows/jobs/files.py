@@ -16,9 +16,8 @@ from tensorflow_free_tl.flows.stage_settings import (
     DataSettings,
     DecomposeSettings,
     ModelSettings,
-    Names,
-    Numbers,
 )
+from tensorflow_free_tl.flows.values import Names, Numbers
 from tensorflow_free_tl.storage.locations import is_url, redact
 from tensorflow_free_tl.storage.toml_files import load_toml, validated
 

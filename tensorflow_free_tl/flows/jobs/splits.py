@@ -9,7 +9,7 @@ from pydantic import Field, PositiveInt, model_validator
 
 from tensorflow_free_tl.flows.selection import Selection
 from tensorflow_free_tl.flows.settings import Settings
-from tensorflow_free_tl.flows.stage_settings import Conditions, Names
+from tensorflow_free_tl.flows.values import Conditions, Names
 
 MAX_SPLITS = 2000
 
