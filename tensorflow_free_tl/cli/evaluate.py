@@ -28,6 +28,7 @@ def evaluate(
 
     from tensorflow_free_tl.cli.printing import print_facts
     from tensorflow_free_tl.flows import applying
+    from tensorflow_free_tl.flows.scores import score_title, scores
     from tensorflow_free_tl.flows.tables import to_json
 
     fitted = applying.load_model(model, compute.device)
@@ -38,12 +39,12 @@ def evaluate(
             print(applying.plan_prediction(samples, predictions))
             return
         y, predictions = samples.targets.compute(), predictions.compute()
-    scores = applying.scores(y, predictions, classes=is_classifier(fitted))
+    found = scores(y, predictions, classes=is_classifier(fitted))
     counts = {"samples": len(samples)}
     if missing := int(y.isnull().sum()):
         counts["missing_targets"] = missing
     if as_json:
-        print(to_json(counts | {"units": y.attrs.get("units")} | scores))
+        print(to_json(counts | {"units": y.attrs.get("units")} | found))
     else:
-        titled = {applying.score_title(name, y.attrs): value for name, value in scores.items()}
+        titled = {score_title(name, y.attrs): value for name, value in found.items()}
         print_facts({name.replace("_", " "): count for name, count in counts.items()} | titled)

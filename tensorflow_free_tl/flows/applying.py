@@ -1,32 +1,15 @@
-"""The predict and evaluate stages: a saved model applied to samples."""
+"""The predict stage: a saved model applied to samples."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
-import numpy as np
 import xarray as xr
 
 import tensorflow_free_tl as tftl
-from tensorflow_free_tl import metrics
 from tensorflow_free_tl.blocks.plan import Plan
 from tensorflow_free_tl.flows.fitting import origin_of
-from tensorflow_free_tl.flows.preprocessing import open_for_model
+from tensorflow_free_tl.flows.inputs import open_for_model
 from tensorflow_free_tl.flows.selection import Selection, selection_of
 from tensorflow_free_tl.flows.stage_settings import DataSettings
-
-AGE_TOLERANCE = 5.0
-
-#: What each score is called in tables. The first that applies to a job is its headline.
-SCORE_TITLES = {
-    "accuracy": "accuracy (%)",
-    "mean_joint_distance": "mean joint distance",
-    "mae": "MAE",
-    "rmse": "RMSE",
-    "pointing_angle": "pointing angle",
-    "cumulative_score": f"within {AGE_TOLERANCE:.0f} years (%)",
-    "r2": "R²",
-}
-_IN_TARGET_UNITS = ("mean_joint_distance", "mae", "rmse", "pointing_angle")
 
 
 def load_model(path: str, device: str = "cpu") -> Any:
@@ -39,11 +22,14 @@ def load_model(path: str, device: str = "cpu") -> Any:
     return model.set_params(device=device)
 
 
-def open_inputs(model: Any, source: str, data: DataSettings, *, y: str = "required") -> Selection:
-    """Open a store or raw images for a model, preprocessed as the model's own samples were.
-
-    `y` says whether targets are "required", "optional" or "unused".
-    """
+def open_inputs(
+    model: Any,
+    source: str,
+    data: DataSettings,
+    *,
+    y: Literal["required", "optional", "unused"] = "required",
+) -> Selection:
+    """Open a store or raw images for a model, preprocessed as the model's own samples were."""
     known = model.metadata_
     origin = origin_of(source, data)
     ds = open_for_model(source, known.get("preprocessing"))
@@ -69,42 +55,3 @@ def plan_prediction(samples: Selection, predictions: xr.DataArray) -> Plan:
     """Return the route, passes and memory of computing these predictions."""
     chunk = samples.x.nbytes // getattr(samples.x.data, "npartitions", 1)
     return Plan("one product for each chunk", "1", samples.x.nbytes, predictions.nbytes, chunk)
-
-
-def scores(y_true: xr.DataArray, y_pred: xr.DataArray, *, classes: bool) -> dict[str, float]:
-    """Return the scores that suit the targets, the one to quote first."""
-    if classes:
-        return {"accuracy": 100 * float(np.mean(y_true.values == y_pred.values))}
-    found = {}
-    if is_pose(y_true):
-        found["mean_joint_distance"] = metrics.mean_joint_distance(y_true, y_pred)
-    found |= {"mae": metrics.mae(y_true, y_pred), "rmse": metrics.rmse(y_true, y_pred)}
-    if _is_head_pose(y_true):
-        found["pointing_angle"] = metrics.pointing_angle(y_true, y_pred)
-    if is_age(y_true):
-        found["cumulative_score"] = metrics.cumulative_score(y_true, y_pred, AGE_TOLERANCE)
-    # Some coordinates of a pose barely move, and those would decide a mean of R² over outputs.
-    return found if is_pose(y_true) else found | {"r2": metrics.r2(y_true, y_pred)}
-
-
-def score_title(name: str, attrs: Mapping[Any, Any]) -> str:
-    """Return a score's name for people, with the targets' units where it is in them."""
-    units = attrs.get("units") if name in _IN_TARGET_UNITS else None
-    return f"{SCORE_TITLES[name]} ({units})" if units else SCORE_TITLES[name]
-
-
-def is_pose(y: xr.DataArray) -> bool:
-    """Tell whether the targets are positions of joints."""
-    return y.dims[1:] == ("joint", "axis")
-
-
-def is_age(y: xr.DataArray) -> bool:
-    """Tell whether the targets are ages."""
-    return y.ndim == 1 and y.attrs.get("units") == "years"
-
-
-def _is_head_pose(y: xr.DataArray) -> bool:
-    if y.ndim != 2 or y.shape[1] > 3:
-        return False
-    names = {str(label).lower() for label in y[y.dims[1]].values}
-    return {"pan", "tilt"} <= names or {"yaw", "pitch"} <= names

@@ -1,4 +1,4 @@
-"""The features stage, and bringing new data to the form that a model was fitted on."""
+"""The features stage: a store's images to feature tensors."""
 
 import logging
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import model_validator
 
-from tensorflow_free_tl.flows.records import FEATURES, INGEST, PIXEL_KEYS, RECORD, differences
+from tensorflow_free_tl.flows.records import FEATURES, RECORD
 from tensorflow_free_tl.flows.settings import Settings
 from tensorflow_free_tl.flows.values import Pair
 
@@ -70,11 +70,9 @@ class FeatureSettings(Settings):
 def add_features(dataset: "xr.Dataset", settings: FeatureSettings) -> "xr.Dataset":
     """Replace a dataset's images by their features, lazily, and note the step in its record."""
     from tensorflow_free_tl import features
+    from tensorflow_free_tl.flows.selection import check_variable
 
-    if settings.x not in dataset.data_vars:
-        raise ValueError(
-            f"The data has no variable {settings.x!r}; set x to one of {list(dataset.data_vars)}."
-        )
+    check_variable(dataset, "x", settings.x)
     class_name, keys = _KINDS[settings.kind]
     parameters = settings.parameters
     if settings.kind in _USE_BACKGROUND and "background" in dataset:
@@ -121,48 +119,3 @@ def catch_up(dataset: "xr.Dataset", record: Mapping[str, Any]) -> "xr.Dataset":
     for step in wanted[len(done) :]:
         dataset = add_features(dataset, FeatureSettings(**step))
     return dataset
-
-
-def open_for_model(source: str | Path, preprocessing: Mapping[str, Any] | None) -> "xr.Dataset":
-    """Open a store, or raw images, in the form that a model was fitted on.
-
-    Parameters
-    ----------
-    source
-        A store or NetCDF file at any stage of the preprocessing; or an image, a video, a folder
-        of them, or a table that lists them.
-    preprocessing
-        The record of the store that the model was fitted on.
-    """
-    from tensorflow_free_tl.flows.raw_images import is_raw, open_raw
-    from tensorflow_free_tl.storage.stores import open_store
-
-    record = preprocessing or {}
-    fitted = record.get(INGEST, {})
-    dataset = open_raw(Path(source), fitted) if is_raw(source) else open_store(source)
-    own = dataset.attrs.get(RECORD) or {}
-    if not own and _holds_features(dataset, record):
-        return dataset
-    given = own.get(INGEST, {})
-    # Faces aligned elsewhere have no template to compare, and a HoG suits frames of any shape.
-    free = {"template": "template" not in given, "shape": _ends_in_hog(record)}
-    keys = [
-        key for key in PIXEL_KEYS if "pixels" in fitted and "pixels" in given and not free.get(key)
-    ]
-    if found := differences(fitted, given, keys):
-        raise ValueError(
-            f"The model's images had {found} as in {source}. Ingest these with the same settings."
-        )
-    # HumanEva's .mat files hold a HoG that no step of ours made.
-    if ("camera" in given and _ends_in_hog(record)) or ("camera" in fitted and _ends_in_hog(own)):
-        return dataset
-    return catch_up(dataset, record)
-
-
-def _ends_in_hog(record: Mapping[str, Any]) -> bool:
-    return [step["kind"] for step in record.get(FEATURES, [])][-1:] == ["hog"]
-
-
-def _holds_features(dataset: "xr.Dataset", record: Mapping[str, Any]) -> bool:
-    """Tell whether data with no record has axes that only a feature gives."""
-    return bool(record.get(FEATURES)) and not {"orientation", "bin"}.isdisjoint(dataset.dims)

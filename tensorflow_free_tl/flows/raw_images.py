@@ -1,7 +1,6 @@
 """Reads image files the way that a model's own were ingested."""
 
 import logging
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,25 +10,12 @@ import xarray as xr
 from tensorflow_free_tl.flows.ingest import IngestSettings
 from tensorflow_free_tl.flows.records import INGEST, RECORD
 from tensorflow_free_tl.flows.sources import open_source
-from tensorflow_free_tl.storage.outputs import PENDING
 from tensorflow_free_tl.storage.readers.files import find_files
 from tensorflow_free_tl.storage.readers.images import PICTURE_SUFFIXES
 from tensorflow_free_tl.storage.readers.labels import FILE_COLUMNS, FRAME
 from tensorflow_free_tl.storage.readers.tables import TABLE_SUFFIXES, column_key, read_table
 
-_STORE_MARKS = ("zarr.json", ".zgroup", ".zmetadata", PENDING)
-
 logger = logging.getLogger(__name__)
-
-
-def is_raw(source: str | Path) -> bool:
-    """Tell images, videos, their folders and their tables from stores and NetCDF files."""
-    path = Path(source)
-    if "://" in os.fspath(source) or path.suffix.lower() == ".zarr":
-        return False
-    if path.is_dir():
-        return not any((path / mark).exists() for mark in _STORE_MARKS)
-    return path.suffix.lower() in PICTURE_SUFFIXES | TABLE_SUFFIXES
 
 
 def open_raw(source: Path, fitted: Mapping[str, Any]) -> xr.Dataset:

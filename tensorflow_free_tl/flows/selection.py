@@ -78,15 +78,21 @@ class Selection:
         return self.take(np.flatnonzero(self.matching(conditions)))
 
 
+def check_variable(ds: "xr.Dataset", key: str, name: str) -> None:
+    """Refuse a setting `key` that names a variable which the dataset lacks."""
+    if name not in ds.variables:
+        raise ValueError(
+            f"The data has no variable {name!r}; set {key} to one of {list(ds.data_vars)}."
+        )
+
+
 def selection_of(
     ds: "xr.Dataset", x: str, y: str | None, sample_dim: str | None, *, origin: Mapping[str, Any]
 ) -> Selection:
     """Pick the inputs from a dataset, and the targets unless `y` is None."""
-    for role, name in {"x": x, "y": y}.items():
-        if name is not None and name not in ds.variables:
-            raise ValueError(
-                f"The data has no variable {name!r}; set {role} to one of {list(ds.data_vars)}."
-            )
+    check_variable(ds, "x", x)
+    if y is not None:
+        check_variable(ds, "y", y)
     # A foreign store's coordinates are lazy, and every split and selection would read them again.
     ds = ds.assign_coords(
         {name: c.variable.compute() for name, c in ds.coords.items() if c.chunks and c.ndim == 1}

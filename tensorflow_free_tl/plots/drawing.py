@@ -1,5 +1,6 @@
 """What the plots share: grids of panels, names as plain text, and pictures of tensors."""
 
+import io
 from collections.abc import Sequence
 from math import ceil, sqrt
 from typing import Any
@@ -12,6 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from tensorflow_free_tl.labelled.axes import Axes
 
 MAX_PANELS = 12
+DOTS_PER_INCH = 100
 _MAX_LETTERS = 32
 
 
@@ -76,6 +78,13 @@ def panels(
     inches = (scale * size[0] * columns, scale * size[1] * rows + 0.4)
     figure = Figure(figsize=inches, layout="constrained")
     return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+
+
+def rendered(figure: Figure, kind: str = "png") -> bytes:
+    """Return a figure as the bytes of a file."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=kind, dpi=DOTS_PER_INCH)
+    return buffer.getvalue()
 
 
 def legend(panel: Any, lines: Sequence[Any], names: Sequence[str]) -> None:

@@ -6,7 +6,8 @@ import xarray as xr
 from PIL import Image
 
 from tensorflow_free_tl.flows.ingest import IngestSettings, ingest
-from tensorflow_free_tl.flows.preprocessing import FeatureSettings, extract_features, open_for_model
+from tensorflow_free_tl.flows.inputs import open_for_model
+from tensorflow_free_tl.flows.preprocessing import FeatureSettings, extract_features
 from tensorflow_free_tl.flows.synthetic import render_figure
 from tensorflow_free_tl.storage.stores import open_store
 from tests.samples import noise, save_image, write_bo, write_classes, write_fgnet, write_pointing

@@ -7,11 +7,12 @@ import numpy as np
 import xarray as xr
 from sklearn.base import is_classifier
 
-from tensorflow_free_tl.flows.applying import load_model, open_inputs, predict, score_title, scores
+from tensorflow_free_tl.flows.applying import load_model, open_inputs, predict
 from tensorflow_free_tl.flows.jobs.experiments import Findings
 from tensorflow_free_tl.flows.jobs.ledger import Stage
 from tensorflow_free_tl.flows.jobs.runs import Run
 from tensorflow_free_tl.flows.reports.figures import error_pictures
+from tensorflow_free_tl.flows.scores import score_title, scores
 from tensorflow_free_tl.flows.selection import Selection
 from tensorflow_free_tl.flows.tables import Row, Table
 from tensorflow_free_tl.storage.export import export

@@ -1,24 +1,22 @@
 """Finds the Prefect server to use, and starts a private one when none is configured.
 
 Prefect's own temporary server loses task records at exit and cannot schedule runs. The one here is
-a child process (this module, run as a script) that listens on loopback behind a random password
+a child process (`server_process`) that listens on loopback behind a random password
 and stops when its parent does, even if the parent is killed.
 """
 
-import gc
 import logging
 import os
 import secrets
-import socket
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-STARTUP_SECONDS = 180.0
-SHUTDOWN_SECONDS = 20.0
+from tensorflow_free_tl.flows.jobs import server_process
+from tensorflow_free_tl.flows.jobs.server_process import SHUTDOWN_SECONDS
+
 SERVER_ENVIRONMENT = {
     "DO_NOT_TRACK": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
@@ -80,11 +78,12 @@ def _own_server(password: str, meanwhile: Callable[[], object], scheduling: bool
     logger.info("No Prefect server is configured; starting one for this command.")
     home = PREFECT_HOME.value()
     home.mkdir(parents=True, exist_ok=True)
+    flags = ["--scheduling"] if scheduling else []
     # Two servers that create one database at the same moment would both fail.
     starting = FileLock(home / "tftl-server.lock")
     with starting:
         process = subprocess.Popen(
-            [sys.executable, "-m", __name__, *(["--scheduling"] if scheduling else [])],
+            [sys.executable, "-m", server_process.__name__, *flags],
             env={**os.environ, **SERVER_ENVIRONMENT, "PREFECT_SERVER_API_AUTH_STRING": password},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -139,39 +138,3 @@ def _send_pending_records() -> None:
 
 
 _FINISHED = {"task_runs": {"state": {"type": {"any_": ["COMPLETED", "FAILED", "CRASHED"]}}}}
-
-
-def _serve(scheduling: bool) -> None:
-    """Print the port once requests are served, and serve until standard input closes."""
-    # Start-up only builds objects that last, so looking for garbage among them is time lost.
-    gc.disable()
-    import uvicorn
-    from prefect.server.api.server import create_app
-
-    listener = socket.create_server(("127.0.0.1", 0))
-    app = create_app(ephemeral=not scheduling, final=True)
-    gc.freeze()
-    gc.enable()
-    server = uvicorn.Server(uvicorn.Config(app, log_level="error", timeout_keep_alive=60))
-
-    def follow_parent() -> None:
-        deadline = time.monotonic() + STARTUP_SECONDS
-        while not server.started and time.monotonic() < deadline:
-            time.sleep(0.05)
-        try:
-            if server.started:
-                print(listener.getsockname()[1], flush=True)
-                sys.stdin.read()
-                server.should_exit = True
-                time.sleep(SHUTDOWN_SECONDS)
-        finally:
-            os._exit(1)
-
-    threading.Thread(target=follow_parent, daemon=True).start()
-    server.run([listener])
-
-
-if __name__ == "__main__":
-    _serve("--scheduling" in sys.argv)
-    # The database is closed by now, and unloading the server's modules would take a second more.
-    os._exit(0)

@@ -8,9 +8,9 @@ import numpy as np
 import xarray as xr
 
 from tensorflow_free_tl import metrics
-from tensorflow_free_tl.flows.applying import score_title, scores
 from tensorflow_free_tl.flows.jobs.files import MEAN, MOST_COMMON, Job
 from tensorflow_free_tl.flows.jobs.splits import Split
+from tensorflow_free_tl.flows.scores import score_title, scores
 from tensorflow_free_tl.flows.summaries import output_names
 from tensorflow_free_tl.flows.tables import Row, Table
 

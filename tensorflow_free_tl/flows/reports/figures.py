@@ -1,65 +1,19 @@
-"""Which plots suit a model or a set of predictions, and plots as files."""
+"""The plots that a report shows of a model and of its predictions."""
 
-import io
 import logging
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
-import tensorflow_free_tl as tftl
 from tensorflow_free_tl import plots
-from tensorflow_free_tl.flows.applying import is_age, is_pose, load_model, open_inputs, predict
 from tensorflow_free_tl.flows.reports.pages import Picture
-from tensorflow_free_tl.flows.stage_settings import DataSettings
-from tensorflow_free_tl.flows.summaries import output_names
+from tensorflow_free_tl.flows.scores import is_age, is_pose
+from tensorflow_free_tl.plots.drawing import rendered
 from tensorflow_free_tl.storage.readers.humaneva import BONES
-from tensorflow_free_tl.storage.toml_files import suggestion
-
-DOTS_PER_INCH = 100
-_OF_MODELS = ("weights", "components", "convergence", "search", "singular-values", "basis-images")
 
 logger = logging.getLogger(__name__)
-
-
-def rendered(figure: Any, kind: str = "png") -> bytes:
-    """Return a Matplotlib figure as the bytes of a file."""
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format=kind, dpi=DOTS_PER_INCH)
-    return buffer.getvalue()
-
-
-def draw(kind: str, path: str, store: str | None, data: DataSettings, of: str | None) -> Any:
-    """Return one plot of a saved model, or of its predictions for the samples of a store."""
-    if of is not None and kind not in ("weights", "components"):
-        raise ValueError(f"--of chooses an output for weights or components, and not for {kind}.")
-    if kind in _OF_MODELS:
-        model, plot = tftl.load(path), getattr(plots, kind.replace("-", "_"))
-        return plot(model) if of is None else plot(model, _output_index(model, of))
-    if store is None:
-        raise ValueError(f"The plot {kind} needs a store after the model.")
-    model = load_model(path)
-    if kind == "match":
-        samples = open_inputs(model, store, data, y="unused")
-        return plots.match(model, samples.x.isel({samples.dim: 0}).compute())
-    samples = open_inputs(model, store, data)
-    true, predicted = samples.targets.compute(), predict(model, samples).compute()
-    if kind == "skeletons":
-        return plots.skeletons(true, predicted, BONES)
-    if kind == "cumulative-score":
-        return plots.cumulative_scores({type(model).__name__: (true, predicted)})
-    return getattr(plots, kind.replace("-", "_"))(true, predicted)
-
-
-def _output_index(model: Any, name: str) -> tuple[int, ...]:
-    if not hasattr(model, "coef_"):
-        raise ValueError(f"A {type(model).__name__} has no weights of its own to draw.")
-    names = output_names(model.rank_)
-    if name not in names:
-        raise ValueError(f"The model has no output {name!r}. {suggestion(name, names)}")
-    return tuple(map(int, np.unravel_index(names.index(name), np.shape(model.rank_))))
 
 
 def _has_bones(y: xr.DataArray) -> bool:
