@@ -46,6 +46,31 @@ def test_labelled_search_keeps_names_as_text(rng):
         plots.weights(model, "elsewhere")
 
 
+@pytest.mark.parametrize("latitudes", [np.arange(-9, 10, 2), np.linspace(4.444, -5, 10)])
+def test_a_map_has_north_up_and_round_ticks_in_their_true_places(rng, latitudes):
+    coords = {"lat": latitudes, "lon": np.arange(54, dtype="f4") * 20 / 3}
+    X = xr.DataArray(rng.normal(size=(30, 10, 54)), coords, ("time", "lat", "lon"))
+    figure = drawn(plots.weights(TensorRidge(1, alpha=1.0).fit(X, X.values[:, 0, 0])))
+    panel = figure.axes[0]
+    assert figure.get_figwidth() > 3 * figure.get_figheight()
+    assert panel.yaxis_inverted() == (latitudes[0] > latitudes[-1])
+    for axis, labels in ((panel.xaxis, coords["lon"]), (panel.yaxis, latitudes)):
+        written = [int(label.get_text()) for label in axis.get_ticklabels()]
+        assert len(written) >= 3
+        true = labels[0] + axis.get_ticklocs() * (labels[1] - labels[0])
+        np.testing.assert_allclose(written, true, atol=1e-3)
+
+
+def test_an_output_is_found_under_the_name_that_coef_gives_its_dimension(rng):
+    X = xr.DataArray(rng.normal(size=(30, 3, 2)), {"lat": [10, 20, 30]}, ("time", "lat", "lon"))
+    model = TensorRidge(1, alpha=1.0).fit(X, X.isel(lon=0))
+    expected = np.sort(model.coef_.sel(lat_output=20).values.ravel())
+    for dim in ("lat", "lat_output"):
+        np.testing.assert_allclose(shown(plots.weights(model, {dim: 20}).axes[0]), expected)
+    with pytest.raises(ValueError, match="such as 10; 20; 30"):
+        plots.weights(model, {"lat": 15})
+
+
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_training_sample_matches_itself(rng, shape):
     X = rng.normal(size=(4, *shape))

@@ -15,6 +15,9 @@ from tensorflow_free_tl.labelled.axes import Axes
 MAX_PANELS = 12
 DOTS_PER_INCH = 100
 _MAX_LETTERS = 32
+_MAX_TICKS = 5
+_STRIP = 4
+"""A picture this many times wider than high, or higher than wide, is stretched to its panel."""
 
 
 def text(label: Any) -> str:
@@ -80,6 +83,14 @@ def panels(
     return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
+def tensor_panels(count: int, cells: Axes) -> tuple[Figure, list[Any]]:
+    """Return panels for pictures of these cells: wide ones for a strip, such as the tropics."""
+    sizes = [size for size in cells.shape if size > 1]
+    if len(sizes) == 2 and sizes[1] >= _STRIP * sizes[0]:
+        return panels(count, 1 if count <= 4 else 2, (7, 1.8))
+    return panels(count)
+
+
 def rendered(figure: Figure, kind: str = "png") -> bytes:
     """Return a figure as the bytes of a file."""
     buffer = io.BytesIO()
@@ -111,9 +122,7 @@ def draw_tensor(
         panel.plot(values, marker="." if len(values) < 40 else "")
         _label(panel.xaxis, cells, modes[0])
         return None
-    # Images count rows from the top, but a physical coordinate such as latitude should rise.
-    rows = labels_along(cells, modes[0])
-    if rises := rows is not None and rows.dtype.kind == "f" and rows[0] < rows[-1]:
+    if rises := _rises(cells, modes[0]):
         values = values if values.ndim == 2 else values[::-1]
     picture = _mosaic(values)
     colours = colormaps["gray" if limit is None else "RdBu_r"].with_extremes(bad="0.75")
@@ -123,7 +132,7 @@ def draw_tensor(
         vmin=limit and -limit,
         vmax=limit,
         origin="lower" if rises and values.ndim == 2 else "upper",
-        aspect="equal" if 0.25 < picture.shape[0] / picture.shape[1] < 4 else "auto",
+        aspect="equal" if 1 / _STRIP < picture.shape[0] / picture.shape[1] < _STRIP else "auto",
         interpolation="nearest",
     )
     panel.set(xticks=[], yticks=[])
@@ -142,6 +151,15 @@ def largest(values: np.ndarray) -> float:
     return float(np.abs(values).max(initial=0, where=np.isfinite(values))) or 1.0
 
 
+def _rises(cells: Axes, mode: int) -> bool:
+    """Images count rows from the top, but a physical coordinate such as latitude should rise."""
+    rows = labels_along(cells, mode)
+    if rows is None or rows.dtype.kind not in "iuf":
+        return False
+    physical = rows.dtype.kind == "f" or axis_name(cells, mode).lower() in ("lat", "latitude")
+    return physical and bool(rows[0] < rows[-1])
+
+
 def _mosaic(values: np.ndarray) -> np.ndarray:
     """Lay the (first, second) slices out in rows, with gaps of NaN."""
     height, width = values.shape[:2]
@@ -154,6 +172,23 @@ def _mosaic(values: np.ndarray) -> np.ndarray:
 
 
 def _label(axis: Any, cells: Axes, mode: int) -> None:
-    places, labels = spread(cells.shape[mode], 4), labels_along(cells, mode)
-    axis.set_ticks(places, [text(i if labels is None else labels[i]) for i in places])
+    labels = labels_along(cells, mode)
+    places, values = _ticks(np.arange(cells.shape[mode]) if labels is None else labels)
+    axis.set_ticks(places, [text(value) for value in values])
     axis.set_label_text(axis_name(cells, mode))
+
+
+def _ticks(labels: np.ndarray) -> tuple[Any, np.ndarray]:
+    """Return the places and values of ticks: round numbers, if the labels run evenly."""
+    if labels.dtype.kind in "iuf" and len(labels) > _MAX_TICKS:
+        first, last = float(labels[0]), float(labels[-1])
+        step = (last - first) / (len(labels) - 1)
+        if step and np.allclose(np.diff(labels.astype(float)), step, rtol=0.01, atol=0):
+            whole = labels.dtype.kind != "f"
+            locator = MaxNLocator(_MAX_TICKS, steps=[1, 2, 3, 5, 10], integer=whole)
+            values = np.asarray(locator.tick_values(*sorted((first, last))))
+            places = (values - first) / step
+            inside = (places >= -0.5) & (places <= len(labels) - 0.5)
+            return places[inside], values[inside].astype(int if whole else float)
+    chosen = spread(len(labels), _MAX_TICKS - 1)
+    return chosen, labels[chosen]

@@ -21,10 +21,17 @@ def _chosen(outputs: Axes, output: Any) -> list[int]:
     try:
         if isinstance(output, str) and outputs.dims:
             output = {outputs.dims[0]: output}
-        found = places.sel(output) if isinstance(output, Mapping) else places[output]
+        if isinstance(output, Mapping):
+            # `coef_` adds the suffix to a dimension that the inputs also have.
+            names = {f"{dim}_output": dim for dim in outputs.dims or ()}
+            found = places.sel({names.get(dim, dim): label for dim, label in output.items()})
+        else:
+            found = places[output]
     except (AttributeError, IndexError, KeyError) as error:
+        examples = [drawing.cell_name(outputs, i) or "y" for i in drawing.spread(outputs.size, 4)]
         raise ValueError(
-            f"The model has no output {output!r}; its outputs are {outputs.dims or outputs.shape}."
+            f"The model has no output {output!r}; its outputs are {outputs.dims or outputs.shape}, "
+            f"such as {'; '.join(examples)}."
         ) from error
     found = np.ravel(found)
     return found[drawing.spread(len(found))].tolist()
@@ -39,13 +46,14 @@ def weights(model: Any, output: Any = None) -> Figure:
     coef = np.asarray(drawing.fitted(model, "coef_", "weights"))
     outputs, cells = model._outputs, model._cells
     chosen = _chosen(outputs, output)
-    figure, panels = drawing.panels(len(chosen))
+    figure, panels = drawing.tensor_panels(len(chosen), cells)
     for panel, index in zip(panels, chosen, strict=True):
         values = coef.reshape(outputs.size, -1)[index]
         if image := drawing.draw_tensor(panel, values, cells, drawing.largest(values)):
             figure.colorbar(image, ax=panel, shrink=0.8)
         panel.set_title(drawing.cell_name(outputs, index))
-    drawing.title(figure, "Weights", len(chosen), outputs.size, "outputs")
+    words = "Weights of the reduced inputs" if "reduction" in model.metadata_ else "Weights"
+    drawing.title(figure, words, len(chosen), outputs.size, "outputs")
     return figure
 
 
@@ -66,7 +74,7 @@ def components(model: Any, output: Any = None) -> Figure:
         product = reduce(np.multiply.outer, [matrix[:, term] for matrix in matrices])
         pictures[f"component {term + 1}"] = np.where(np.isnan(total), np.nan, product)
     limit = max(map(drawing.largest, pictures.values()))
-    figure, panels = drawing.panels(len(pictures))
+    figure, panels = drawing.tensor_panels(len(pictures), cells)
     for panel, (heading, values) in zip(panels, pictures.items(), strict=True):
         image = drawing.draw_tensor(panel, values, cells, limit)
         panel.set_title(heading)
