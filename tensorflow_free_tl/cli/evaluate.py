@@ -22,7 +22,7 @@ def evaluate(
     model
         A saved model.
     store
-        A Zarr store or a NetCDF file that holds inputs and targets.
+        A Zarr store or a NetCDF file with inputs and targets, or a table of images and targets.
     """
     from sklearn.base import is_classifier
 

@@ -23,16 +23,16 @@ from tensorflow_free_tl.storage.stores import fingerprint, open_store
 
 def open_selection(store: str, data: DataSettings, *, need_y: bool = True) -> Selection:
     """Open the chosen variables and samples of a store, reading only their coordinates."""
-    origin = origin_of(store, data)
+    origin = origin_of(store, fingerprint(store), data)
     ds = open_store(store)
     y = (data.y or "y") if need_y else None
     return selection_of(ds, data.x or "x", y, data.sample_dim, origin=origin).select(data.select)
 
 
-def origin_of(store: str, data: DataSettings) -> dict[str, Any]:
-    """Return what identifies these samples. Take it before reading, or a change could be missed."""
+def origin_of(store: str, stamp: str, data: DataSettings) -> dict[str, Any]:
+    """Return what identifies these samples. Take `stamp` before reading, or a change is missed."""
     chosen = data.model_dump(mode="json", exclude_defaults=True, exclude={"store"})
-    return {"store": redact(store), "fingerprint": fingerprint(store), **chosen}
+    return {"store": redact(store), "fingerprint": stamp, **chosen}
 
 
 def plan_fit(samples: Selection, settings: ModelSettings, device: str = "cpu") -> Plan:

@@ -1,5 +1,6 @@
 """Brings a store or raw images to the form that a model was fitted on."""
 
+import glob
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,10 +8,14 @@ from typing import Any
 
 import xarray as xr
 
+from tensorflow_free_tl.flows.naming import digest
 from tensorflow_free_tl.flows.preprocessing import catch_up
 from tensorflow_free_tl.flows.records import FEATURES, INGEST, PIXEL_KEYS, RECORD, differences
+from tensorflow_free_tl.storage.locations import is_url
 from tensorflow_free_tl.storage.outputs import PENDING
-from tensorflow_free_tl.storage.stores import open_store
+from tensorflow_free_tl.storage.readers.files import find_files
+from tensorflow_free_tl.storage.readers.tables import TABLE_SUFFIXES
+from tensorflow_free_tl.storage.stores import fingerprint, open_store
 
 _STORE_MARKS = ("zarr.json", ".zgroup", ".zmetadata", PENDING)
 
@@ -24,9 +29,25 @@ def is_raw(source: str | Path) -> bool:
         return not any((path / mark).exists() for mark in _STORE_MARKS)
     # The readers load every decoder, which a store does not need.
     from tensorflow_free_tl.storage.readers.images import PICTURE_SUFFIXES
-    from tensorflow_free_tl.storage.readers.tables import TABLE_SUFFIXES
 
     return path.suffix.lower() in PICTURE_SUFFIXES | TABLE_SUFFIXES
+
+
+def files_fingerprint(source: str) -> str:
+    """Return the fingerprint of a file or folder, or of everything that a pattern matches."""
+    matches = [] if is_url(source) or os.path.exists(source) else sorted(glob.glob(source))
+    return digest({name: fingerprint(name) for name in matches}) if matches else fingerprint(source)
+
+
+def input_fingerprint(source: str, preprocessing: Mapping[str, Any] | None) -> str:
+    """Return a fingerprint of all that `open_for_model` reads: for a table, its images too."""
+    own, path = files_fingerprint(source), Path(source)
+    reads_images = "pixels" in (preprocessing or {}).get(INGEST, {})
+    if not (reads_images and path.suffix.lower() in TABLE_SUFFIXES and path.is_file()):
+        return own
+    from tensorflow_free_tl.storage.readers.images import PICTURE_SUFFIXES
+
+    return digest(own, [fingerprint(file) for file in find_files(path.parent, PICTURE_SUFFIXES)])
 
 
 def open_for_model(source: str | Path, preprocessing: Mapping[str, Any] | None) -> xr.Dataset:

@@ -9,7 +9,10 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 
-from tensorflow_free_tl import load, open_store, write_store
+from tensorflow_free_tl import TensorRidge, load, open_store, write_store
+from tensorflow_free_tl.flows.applying import open_inputs
+from tensorflow_free_tl.flows.stage_settings import DataSettings
+from tests.samples import noise, save_image
 
 TRAIN, TEST = ("--select", "split=train"), ("--select", "split=test")
 
@@ -188,3 +191,46 @@ def test_the_batch_guide(follow, tmp_path, rng):
     table = pd.read_csv("predictions.csv")
     assert table["sample"].tolist() == [f"{index:04}.png" for index in range(64, 72)]
     assert np.abs(table[["y_pan", "y_tilt"]].to_numpy() - angles[64:]).mean() < 3
+
+
+@pytest.fixture
+def photos(tftl, tmp_path, rng):
+    """Fit the model m on six images in photos/, which labels.csv lists."""
+    names = [f"{letter}{number}.png" for letter in "ab" for number in range(3)]
+    for name in names:
+        save_image(tmp_path / "photos" / name, noise(rng, 6, 5))
+    pd.DataFrame({"file": names, "age": rng.normal(size=6)}).to_csv("labels.csv", index=False)
+    tftl("ingest", "images", "photos", "faces.zarr", "--table", "labels.csv")
+    tftl("fit", "faces.zarr", "--rank", 1, "--alpha", 1, "-o", "m")
+
+
+@pytest.mark.usefixtures("photos")
+def test_predict_takes_a_pattern_of_images(tftl):
+    tftl("predict", "m", "photos", "-o", "all.csv")
+    tftl("predict", "m", "photos/b*.png", "-o", "some.csv")
+    expected = pd.read_csv("all.csv", index_col="sample")[3:]
+    pd.testing.assert_frame_equal(pd.read_csv("some.csv", index_col="sample"), expected)
+
+
+@pytest.mark.usefixtures("photos")
+def test_evaluating_images_without_targets_asks_for_a_table(tftl):
+    assert "no targets. Give a table" in tftl("evaluate", "m", "photos", status=2).err
+
+
+@pytest.mark.usefixtures("photos")
+def test_a_table_s_samples_change_with_its_images_and_not_with_other_files(tmp_path, rng):
+    def origin():
+        return open_inputs(load("m"), "labels.csv", DataSettings()).origin
+
+    before = origin()
+    (tmp_path / "predictions.csv").write_text("a job's own output")
+    assert origin() == before
+    save_image(tmp_path / "photos" / "a1.png", noise(rng, 6, 5))
+    assert origin() != before
+
+
+def test_a_model_saved_from_python_names_its_predictions(tftl, store, planted):
+    ds = planted()
+    TensorRidge(1, alpha=1.0).fit(ds.x, ds.y.rename("head")).save("m")
+    tftl("predict", "m", store, "-o", "out.csv")
+    assert {"head_pan", "head_tilt"} <= set(pd.read_csv("out.csv"))

@@ -1,10 +1,10 @@
 """The stages that give a job its store: ingest, then features."""
 
-import glob
 from functools import partial
 from typing import Any
 
 from tensorflow_free_tl.flows.ingest import IngestSettings, ingest
+from tensorflow_free_tl.flows.inputs import files_fingerprint
 from tensorflow_free_tl.flows.jobs.files import ingest_paths
 from tensorflow_free_tl.flows.jobs.ledger import Stage
 from tensorflow_free_tl.flows.jobs.runs import Run
@@ -32,8 +32,7 @@ def prepare_store(run: Run) -> str:
 def _source_stamps(settings: IngestSettings) -> list[str]:
     """Return the fingerprint of every file or folder that the settings read."""
     table = settings.model_dump(mode="json")
-    paths = [table[key] for key in ingest_paths(table)]
-    return [fingerprint(match) for path in paths for match in sorted(glob.glob(path)) or [path]]
+    return [files_fingerprint(table[key]) for key in ingest_paths(table)]
 
 
 def _write(stage: Any, *arguments: Any) -> dict[str, Any]:
