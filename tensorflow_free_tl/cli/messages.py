@@ -24,7 +24,7 @@ class LineHandler(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__()
-        self._last_line = time.monotonic()
+        self._last_line: float | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
         if progress := getattr(record, "progress", None):
@@ -38,7 +38,10 @@ class LineHandler(logging.Handler):
         print(line, file=sys.stderr, flush=True)
 
     def show(self, progress: Progress) -> None:
-        if time.monotonic() - self._last_line >= SECONDS_BETWEEN_LINES:
+        if self._last_line is None:
+            # Start-up is not work: counting it would print the first step of the shortest job.
+            self._last_line = time.monotonic()
+        elif time.monotonic() - self._last_line >= SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
             self.write(f"{progress.task}: {progress.done}/{progress.total}")
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 import tensorflow_free_tl as tftl
@@ -35,8 +36,14 @@ def origin_of(store: str, stamp: str, data: DataSettings) -> dict[str, Any]:
     return {"store": redact(store), "fingerprint": stamp, **chosen}
 
 
+def groups_for(samples: Selection, settings: ModelSettings) -> np.ndarray | None:
+    """Return each sample's validation group, refusing a name that is no coordinate."""
+    return samples.coordinate(settings.groups).values if settings.groups else None
+
+
 def plan_fit(samples: Selection, settings: ModelSettings, device: str = "cpu") -> Plan:
     """Return the route, passes and memory of the fit, or of the reduction that leads it."""
+    groups_for(samples, settings)
     if (reduction := build_reduction(settings, device)) is not None:
         return reduction.plan(_reduction_input(samples.x, samples.dim, settings.reduce))
     return build_model(settings, samples.dim, device).plan(samples.x, samples.y)
@@ -134,7 +141,7 @@ def _fitted(x: xr.DataArray, samples: Selection, settings: ModelSettings, device
     y = samples.targets.compute()
     if settings.model != "subspace" and y.dtype.kind not in "fiub":
         raise ValueError(f"{y.name!r} holds class labels, not numbers; set model to subspace.")
-    validates = "groups" in inspect.signature(model.fit).parameters
-    if settings.groups and validates:
-        return model.fit(x, y, groups=samples.coordinate(settings.groups).values)
+    groups = groups_for(samples, settings)
+    if groups is not None and "groups" in inspect.signature(model.fit).parameters:
+        return model.fit(x, y, groups=groups)
     return model.fit(x, y)

@@ -1,13 +1,15 @@
 """What a fitted model or a store holds, as plain values for the terminal and for reports."""
 
 import itertools
+from collections import Counter
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from tensorflow_free_tl.blocks.plan import size_text
-from tensorflow_free_tl.flows.tables import Row
+from tensorflow_free_tl.flows.tables import Row, counted
 
 FULL_RANK = -1
 _PER_OUTPUT = {
@@ -80,7 +82,9 @@ def describe_model(model: Any) -> Row:
     if rows := output_rows(model):
         ranks = [str(row["rank"]) for row in rows]
         facts["outputs"] = len(rows)
-        facts["ranks"] = "; ".join(f"{r} ({ranks.count(r)})" for r in dict.fromkeys(ranks))
+        facts["ranks"] = "; ".join(
+            f"{rank} for {counted(count, 'output')}" for rank, count in Counter(ranks).items()
+        )
         if hasattr(model, "regressors_"):
             facts["clusters"] = int(model.n_clusters_)
             del facts["ranks"]
@@ -119,7 +123,7 @@ def describe_store(ds: xr.Dataset) -> Row:
     facts: Row = {}
     for name, array in ds.data_vars.items():
         shape = ", ".join(f"{dim}: {size}" for dim, size in array.sizes.items())
-        chunks = f" in {array.data.npartitions} chunks" if array.chunks else ""
+        chunks = f" in {counted(array.data.npartitions, 'chunk')}" if array.chunks else ""
         units = f", {array.attrs['units']}" if "units" in array.attrs else ""
         facts[str(name)] = f"({shape}) {array.dtype}, {size_text(array.nbytes)}{chunks}{units}"
     for name, coordinate in ds.coords.items():
@@ -128,9 +132,10 @@ def describe_store(ds: xr.Dataset) -> Row:
 
 
 def _distinct(values: np.ndarray) -> str:
-    import pandas as pd
-
     distinct = pd.unique(values)
+    shown = distinct if len(distinct) <= 8 else distinct[[0, -1]]
+    if shown.dtype.kind == "M":
+        shown = np.datetime_as_string(shown, unit="auto")
     if len(distinct) <= 8:
-        return ", ".join(map(str, distinct))
-    return f"{distinct[0]} ... {distinct[-1]} ({len(distinct)} values)"
+        return ", ".join(map(str, shown))
+    return f"{shown[0]!s} ... {shown[1]!s} ({len(distinct)} values)"

@@ -31,6 +31,11 @@ def cell_text(value: Any) -> str:
     return "" if value is None else str(value)
 
 
+def counted(count: int, noun: str) -> str:
+    """Return "1 chunk" or "2 chunks"."""
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 def to_json(value: Any) -> str:
     """Return strict JSON."""
     return json.dumps(strict(value), indent=1, ensure_ascii=False, default=str)

@@ -234,3 +234,33 @@ def test_a_model_saved_from_python_names_its_predictions(tftl, store, planted):
     TensorRidge(1, alpha=1.0).fit(ds.x, ds.y.rename("head")).save("m")
     tftl("predict", "m", store, "-o", "out.csv")
     assert {"head_pan", "head_tilt"} <= set(pd.read_csv("out.csv"))
+
+
+@pytest.mark.parametrize("flags", [("--dry-run",), ("--rank", 1, "--alpha", 1)])
+def test_a_mistyped_group_is_refused_even_when_no_folds_are_made(tftl, store, flags):
+    error = tftl("fit", store, "--groups", "persn", *flags, "-o", "m", status=2).err
+    assert "no coordinate 'persn'" in error
+
+
+def test_inspect_writes_coordinates_as_people_do(tftl):
+    coords = {"time": pd.date_range("2006-04-16", periods=9), "lat": np.arange(9, dtype="f4") / 10}
+    write_store(xr.DataArray(np.ones((9, 9)), coords).to_dataset(name="x"), "s.zarr")
+    facts = tftl("inspect", "s.zarr").facts
+    assert facts["coordinate time"] == "2006-04-16 ... 2006-04-24 (9 values)"
+    assert facts["coordinate lat"] == "0.0 ... 0.8 (9 values)"
+    assert facts["x"].endswith("in 1 chunk")
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        'data.store = "absent"\nmodels.m.rank = 1',
+        'flow = "score"\ndata.store = "data.zarr"\nscore.model = "absent"',
+    ],
+)
+@pytest.mark.usefixtures("store")
+def test_a_job_s_missing_input_is_refused_before_anything_starts(tftl, tmp_path, keys):
+    (tmp_path / "job.toml").write_text(f'output = "out"\n{keys}')
+    error = tftl("run", "job.toml", status=2).err
+    assert error == f"Error: {tmp_path / 'absent'} does not exist, or is empty.\n"
+    assert not (tmp_path / "out").exists()

@@ -9,7 +9,8 @@ from tensorflow_free_tl.flows.jobs.files import Job, read_job
 from tensorflow_free_tl.flows.jobs.ledger import check_output
 from tensorflow_free_tl.flows.jobs.server import configure_client, prefect_server
 from tensorflow_free_tl.flows.naming import file_name
-from tensorflow_free_tl.storage.locations import redact
+from tensorflow_free_tl.flows.tables import counted
+from tensorflow_free_tl.storage.locations import locate, redact
 
 if TYPE_CHECKING:
     from prefect.schedules import Schedule
@@ -22,6 +23,7 @@ logger = logging.getLogger(__name__)
 def run_job(path: str | os.PathLike[str], compute: dict[str, Any] | None = None) -> "Report":
     """Run a job file as a Prefect flow and return its report; `compute` replaces the job's keys."""
     job = _checked_job(path, compute)
+    _check_inputs_exist(job)
     configure_client(quiet=True)
     with prefect_server(meanwhile=_flows):
         return _flows()[job.flow](**_parameters(path, compute))
@@ -89,7 +91,7 @@ def _describe_models(job: Job) -> dict[str, str]:
     splits = make_splits(samples, job.split)
     first = samples.take(splits[0].train)
     return {
-        name: f"{len(splits)} fits; "
+        name: f"{counted(len(splits), 'fit')}; "
         + one_line(str(plan_fit(first, settings, job.compute.device)).replace("\n", "; "))
         for name, settings in models.items()
     }
@@ -99,6 +101,13 @@ def _checked_job(path: str | os.PathLike[str], compute: dict[str, Any] | None) -
     job = read_job(path, compute)
     check_output(job.output)
     return job
+
+
+def _check_inputs_exist(job: Job) -> None:
+    """Refuse a mistyped path before the seconds that a server takes to start."""
+    for path in (job.data.store, job.score and job.score.model):
+        if path and (location := locate(path)).stamp() is None and not location.names():
+            raise FileNotFoundError(f"{redact(path)} does not exist, or is empty.")
 
 
 def _parameters(path: str | os.PathLike[str], compute: dict[str, Any] | None) -> dict[str, Any]:

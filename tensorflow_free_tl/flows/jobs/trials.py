@@ -11,7 +11,7 @@ from uuid import uuid4
 from sklearn.exceptions import ConvergenceWarning
 
 from tensorflow_free_tl.flows.applying import predict
-from tensorflow_free_tl.flows.fitting import fit, plan_fit
+from tensorflow_free_tl.flows.fitting import fit, groups_for, plan_fit
 from tensorflow_free_tl.flows.jobs.files import Job
 from tensorflow_free_tl.flows.jobs.ledger import Stage
 from tensorflow_free_tl.flows.jobs.splits import Split, make_splits
@@ -62,8 +62,7 @@ def plan_trials(job: Job, samples: Selection) -> list[Trial]:
         raise ValueError("report.ranges needs a regression with one target for each sample.")
     splits, trials = make_splits(samples, job.split), []
     for model, settings in job.all_models().items():
-        if settings.groups:
-            samples.coordinate(settings.groups)
+        groups_for(samples, settings)
         for split in splits:
             parts = [file_name(name) for name in (model, split.name) if name]
             output = inside(job.output, "models", "/".join(parts) + ".zarr")
