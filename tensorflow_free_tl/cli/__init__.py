@@ -1,5 +1,7 @@
 """The tftl command. Each subcommand lives in its own file and is imported only when it runs."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -32,6 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if command in ("--help", "-h", "--version"):
         print(__version__ if command == "--version" else _overview())
         return 0
+    if argv is None:
+        _spare_the_collector()
     from tensorflow_free_tl.cli.parsing import run_command
 
     try:
@@ -45,6 +49,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"Error: {error}", file=sys.stderr)
         return BAD_INPUT if is_bad_input(error) else FAILED
     return 0
+
+
+def _spare_the_collector() -> None:
+    """Keep Python from searching the libraries for garbage as they load, and again at exit.
+
+    Young objects are collected as often as ever. This is for a process that is only the command.
+    """
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 100)
+    atexit.register(gc.freeze)
 
 
 def _overview() -> str:

@@ -4,14 +4,20 @@ A command that computes takes ``compute: Compute = DEFAULT_COMPUTE``, stops afte
 work if ``compute.dry_run``, and otherwise works inside ``with compute.connect():``.
 """
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
 from tensorflow_free_tl.flows.settings import ComputeSettings
 from tensorflow_free_tl.flows.stage_settings import DataSettings
 from tensorflow_free_tl.storage.toml_files import validated
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 
 @Parameter(name="*", group="Where to run")
@@ -25,6 +31,19 @@ class Compute(ComputeSettings):
     """
 
     dry_run: bool = False
+
+    @contextmanager
+    def connect(self) -> "Iterator[Client | None]":
+        """Hold the cluster's client, or else run Dask's work on the threads of this process."""
+        if self.wants_cluster or "distributed" in sys.modules:
+            with super().connect() as client:
+                yield client
+            return
+        import dask.threaded
+
+        # Left to choose, Dask imports all of distributed only to find that there is no client.
+        with dask.config.set(scheduler=dask.config.get("scheduler", None) or dask.threaded.get):
+            yield None
 
     def given(self) -> dict[str, Any]:
         """Return the flags that were typed, which replace a job file's keys."""

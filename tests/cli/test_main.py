@@ -2,7 +2,9 @@ import subprocess
 import sys
 
 import pytest
+import xarray as xr
 
+from tensorflow_free_tl import write_store
 from tensorflow_free_tl.cli import COMMANDS, main
 
 
@@ -57,3 +59,14 @@ def test_bad_input_exits_with_2_and_one_line(line, message, capsys, tmp_path, mo
     out, err = capsys.readouterr()
     assert (out, err.count("\n"), list(tmp_path.iterdir())) == ("", 1, [])
     assert message in err
+
+
+def test_work_on_a_store_loads_no_cluster_decoder_or_plotting_library(tmp_path, rng):
+    x = rng.normal(size=(20, 3, 2))
+    store, model, table = (str(tmp_path / name) for name in ("s.zarr", "m.zarr", "p.csv"))
+    write_store(xr.Dataset({"x": (("n", "a", "b"), x), "y": ("n", x[:, 0, 0])}), store)
+    unneeded = {"distributed", "netCDF4", "PIL", "matplotlib"}
+    fit = ("fit", store, "--rank", "1", "--alpha", "1", "-o", model)
+    assert modules_after(*fit) & unneeded == set()
+    assert modules_after("predict", model, store, "-o", table) & unneeded == set()
+    assert (tmp_path / "p.csv").exists()
