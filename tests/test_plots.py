@@ -61,6 +61,20 @@ def test_a_map_has_north_up_and_round_ticks_in_their_true_places(rng, latitudes)
         np.testing.assert_allclose(written, true, atol=1e-3)
 
 
+def test_the_tick_at_zero_reads_zero(rng):
+    X = xr.DataArray(
+        rng.normal(size=(30, 9)), {"depth": np.linspace(-0.25, 0.2, 9)}, ("n", "depth")
+    )
+    panel = plots.weights(TensorRidge(1, alpha=1.0).fit(X, X.values[:, 0])).axes[0]
+    assert [label.get_text() for label in panel.get_xticklabels()] == [
+        "-0.2",
+        "-0.1",
+        "0",
+        "0.1",
+        "0.2",
+    ]
+
+
 def test_an_output_is_found_under_the_name_that_coef_gives_its_dimension(rng):
     X = xr.DataArray(rng.normal(size=(30, 3, 2)), {"lat": [10, 20, 30]}, ("time", "lat", "lon"))
     model = TensorRidge(1, alpha=1.0).fit(X, X.isel(lon=0))

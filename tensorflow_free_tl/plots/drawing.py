@@ -187,6 +187,8 @@ def _ticks(labels: np.ndarray) -> tuple[Any, np.ndarray]:
             whole = labels.dtype.kind != "f"
             locator = MaxNLocator(_MAX_TICKS, steps=[1, 2, 3, 5, 10], integer=whole)
             values = np.asarray(locator.tick_values(*sorted((first, last))))
+            # Rounding error would otherwise label zero as 5.551e-17.
+            values[np.abs(values) < 1e-9 * abs(step)] = 0
             places = (values - first) / step
             inside = (places >= -0.5) & (places <= len(labels) - 0.5)
             return places[inside], values[inside].astype(int if whole else float)

@@ -264,3 +264,9 @@ def test_a_job_s_missing_input_is_refused_before_anything_starts(tftl, tmp_path,
     error = tftl("run", "job.toml", status=2).err
     assert error == f"Error: {tmp_path / 'absent'} does not exist, or is empty.\n"
     assert not (tmp_path / "out").exists()
+
+
+def test_a_reduced_model_s_weights_do_not_pass_for_those_of_the_inputs(tftl, store, tmp_path):
+    tftl("fit", store, "--reduce", "mpca", "--alpha", 1, "-o", "m")
+    tftl("plot", "weights", "m", "-o", "weights.svg")
+    assert "Weights of the reduced inputs" in (tmp_path / "weights.svg").read_text()
