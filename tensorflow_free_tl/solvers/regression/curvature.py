@@ -30,6 +30,7 @@ def add_penalty(
     products *= 2 * point["strength"][:, None, None, None]
     products = products.reshape(len(factors), len(shape), len(modes), *products.shape[2:])
     # Entry (r, i; s, j) is products[r, s] * factors[s, i] * factors[r, j].
+    products, factors = (a.astype(matrix.dtype, copy=False) for a in (products, factors))
     left = np.repeat(products.transpose(0, 3, 1, 4, 2), shape, axis=2)
     left *= factors.mT[:, None, :, :, None]
     coupling = np.repeat(left, [shape[mode] for mode in modes], axis=4)

@@ -65,7 +65,7 @@ class Linearisation:
     is the square of, or its diagonal. `centre` is the design of the mean sample, which is taken
     off first so that float32 keeps its digits. Only samples whose "lot" is below `lots` enter
     the normal equations; the loss and its gradient always take in all. Given `modes`, the
-    normal equations are of those alone.
+    normal equations are of those alone, and if `single` they are in float32.
     """
 
     residuals: Residuals
@@ -77,6 +77,7 @@ class Linearisation:
     form: Form
     lots: int = N_LOTS
     modes: cp.Shape | None = None
+    single: bool = False
 
     def __call__(self, block: Block) -> dict[str, Any]:
         samples = block.values
@@ -92,6 +93,8 @@ class Linearisation:
                 return sums
             samples, curvature = xp.take(samples, drawn, axis=0), xp.take(curvature, drawn, axis=1)
             sums["drawn"] = xp.sum(curvature, axis=1)
+        if self.single:
+            samples = xp.astype(samples, xp.float32)
         root = xp.astype(xp.sqrt(curvature), samples.dtype, copy=False)
         sums["mean_design"], sums["normal"] = self._normal_equations(samples, root)
         if self.form == "design":

@@ -15,7 +15,7 @@ from tensorflow_free_tl.solvers.regression.systems import System
 # Smoothing costs at most its gap, and in practice a fraction of it.
 _GAP_ALLOWANCE = 3
 # Newton's extra term helps near a minimum and misleads far from one.
-_NEAR = 0.02
+_NEAR = 0.005
 _STUCK = 1e7
 _CARRIED = ("output", "strength", "epsilon", "null", "unit", "index")
 
@@ -67,11 +67,14 @@ def _lots(models: Batch, objective: Objective, source: Source, system: System) -
 def _first(models: Batch, objective: Objective) -> Batch:
     factors = cp.canonical(cp.balanced(models["factors"], objective.shape), objective.shape)
     factors = factors[:, : max(1, factors.any(axis=2).sum(axis=1).max())]
-    exact = len(objective.shape) == 1 and objective.loss.quadratic
+    damping = 0.0 if objective.loss.quadratic else 1e-3
+    if len(objective.shape) > 1:
+        # Going on at another strength, a bold first step nearly always overshoots.
+        damping = 0.1 if "n_iter" in models else 1e-3
     return models | {
         "factors": factors,
         "index": np.arange(len(factors)),
-        "damping": np.full(len(factors), 0.0 if exact else 1e-3),
+        "damping": np.full(len(factors), damping),
         "near": np.zeros(len(factors), bool),
         "previous_tensors": cp.dense(factors, objective.shape),
         "previous_intercept": models["intercept"],
@@ -135,7 +138,8 @@ def _better(
     accepted = ratio > 0
     damping = proposal["damping"]
     eased = damping * np.maximum(0.3, 1 - (2 * np.clip(ratio, 0, 1) - 1) ** 3)
-    raised = np.maximum(3 * damping, 1e-6)
+    # The worse a step failed, the more damping the next one needs.
+    raised = np.maximum(3 * damping, np.clip(2 * (1 - ratio) * damping, 1e-6, 0.3))
     if not objective.loss.quadratic:
         # Here a failed step has usually jumped over kinks, which only a much shorter one avoids.
         raised = np.maximum(raised, 0.5)

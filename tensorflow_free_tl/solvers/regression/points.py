@@ -77,8 +77,10 @@ def evaluated(
     point = models | {"tensors": cp.dense(factors, shape)}
     # The dual route may already hold the longest mode's design at these factors.
     modes = cp.shorter_modes(shape) if "cholesky" in models else None
-    kernel = replace(linearisation(point, objective, source, form, modes), lots=lots)
-    sums = yield from source.sum(kernel)
+    kernel = linearisation(point, objective, source, form, modes)
+    # The Hessian only has to point the way; the gradient, in float64, says where the minimum is.
+    single = source.benign and form == "matrix" and strength.max() < 1e20
+    sums = yield from source.sum(replace(kernel, lots=lots, single=single))
     if lots < N_LOTS:
         scale = (sums["curvature"] / sums["drawn"])[:, None]
         sums["mean_design"], sums["normal"] = (

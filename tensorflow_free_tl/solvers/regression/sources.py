@@ -24,7 +24,8 @@ class Source(Protocol):
 
     Kernels see ``X - mean + centre``, where None stands for a centre of zero. `constant` is the
     part of each output's loss that kernels do not see. `n_drawable` is how many samples of equal
-    weight the source is worth, if they are in lots.
+    weight the source is worth, if they are in lots. `benign` says that its normal equations are
+    conditioned well enough for float32.
     """
 
     @property
@@ -46,6 +47,9 @@ class Source(Protocol):
     @property
     def precision(self) -> float: ...
 
+    @property
+    def benign(self) -> bool: ...
+
     def sum(self, kernel: Kernel) -> Steps[Any]:
         """Return the kernel's sum over the samples."""
 
@@ -61,6 +65,7 @@ class Passes:
     constant: None = None
     outputs: None = None
     has_intercept: bool = True
+    benign: bool = False
 
     def sum(self, kernel: Kernel) -> Steps[Any]:
         (total,) = yield [(self.subset, kernel)]
@@ -78,6 +83,7 @@ class Held:
     centre: None = None
     precision: float = PRECISION["float64"]
     n_drawable: float = 0
+    benign: bool = False
 
     def sum(self, kernel: Kernel) -> Steps[Any]:
         yield from ()
@@ -94,7 +100,13 @@ def stand_in(gram: np.ndarray, cross: np.ndarray, squares: np.ndarray, outputs: 
     root, pivots = pivoted_root(gram)
     solved = solve_triangular(root[pivots], cross[pivots], lower=True, check_finite=False)
     constant = np.maximum(squares - np.sum(solved**2, axis=0), 0)
-    return Held(Block(np.ascontiguousarray(root.T), (0,), {"y": solved}), False, constant, outputs)
+    sizes = np.concatenate([gram.diagonal(), squares])
+    varying = np.count_nonzero(gram.diagonal() > 0)
+    # A pivot is what remains of a cell once the earlier ones have explained what they can.
+    independent = root[pivots].diagonal() ** 2 > 1e-3 * gram.diagonal()[pivots]
+    benign = independent.sum() == varying and np.all((sizes <= 0) | (sizes > 1e-9) & (sizes < 1e15))
+    block = Block(np.ascontiguousarray(root.T), (0,), {"y": solved})
+    return Held(block, False, constant, outputs, benign=bool(benign))
 
 
 def pivoted_root(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import get_lapack_funcs
 
 from tensorflow_free_tl.algebra import cp
 from tensorflow_free_tl.solvers.regression.batch import Batch, Objective
@@ -48,14 +48,15 @@ class System(Protocol):
 def same_mode(sizes: cp.Shape, rank: int) -> np.ndarray:
     """Return the matrix that is one where two coefficients belong to the same mode."""
     mode = np.tile(np.repeat(np.arange(len(sizes)), sizes), rank)
-    return (mode[:, None] == mode).astype(float)
+    return (mode[:, None] == mode).astype(np.float32)
 
 
 def floor_diagonal(matrices: np.ndarray) -> np.ndarray:
     """Raise the diagonals a little, and zeros on them a lot; return what was added."""
     diagonal = np.einsum("bii->bi", matrices)
     largest = diagonal.max(axis=1, keepdims=True)
-    added = np.where(diagonal > 0, FLOOR * diagonal, largest + (largest <= 0))
+    floor = max(FLOOR, 10 * np.finfo(matrices.dtype).eps)
+    added = np.where(diagonal > 0, floor * diagonal, largest + (largest <= 0))
     diagonal += added
     return added
 
@@ -69,12 +70,13 @@ def damped_steps(
     make threads trade the interpreter's lock.
     """
     step, damping = -gradient, damping.copy()
-    todo, floor = np.arange(len(step)), 0.0
-    damped = owns * damping[:, None, None]
+    todo, floor, dtype = np.arange(len(step)), 0.0, matrices.dtype
+    solve, right = get_lapack_funcs("posv", [matrices]), step.astype(dtype)
+    damped = owns * damping[:, None, None].astype(dtype)
     damped += matrices
     while True:
         solved = [
-            lapack.dposv(matrix.T, step[i], lower=True, overwrite_a=True)[1:]
+            solve(matrix.T, right[i], lower=True, overwrite_a=True)[1:]
             for i, matrix in zip(todo, damped, strict=True)
         ]
         failed = np.array([info for _, info in solved], bool)
@@ -84,12 +86,12 @@ def damped_steps(
         if not np.isfinite(matrices[todo]).all():
             raise ValueError("The values of X or y are too large to square; rescale them.")
         damping[todo] = np.maximum(4 * damping[todo], 1e-6)
-        damped = matrices[todo] + owns[todo] * damping[todo, None, None]
+        damped = matrices[todo] + owns[todo] * damping[todo, None, None].astype(dtype)
         # Damping cannot help where rounding has left a mode's own block indefinite.
         if (hopeless := damping[todo] > 10).any():
             floor, diagonal = max(100 * floor, FLOOR), np.einsum("bii->bi", damped)
             diagonal[hopeless] += floor * np.abs(diagonal[hopeless]).max(axis=1, keepdims=True)
-    resisted = np.vecdot(step, (owns @ step[..., None])[..., 0])
+    resisted = np.vecdot(step, (owns @ step[..., None].astype(dtype))[..., 0])
     gain = 0.5 * (damping * resisted - np.vecdot(gradient, step))
     return {"step": step, "gain": gain, "damping": damping}
 
