@@ -12,7 +12,7 @@ from tensorflow_free_tl.flows.sources import open_source
 from tests.problems import planted
 
 
-def read(kind, folder, **features):
+def read(kind, folder, /, **features):
     """Load one of the real sets, as features if any are asked for."""
     dataset = open_source(IngestSettings(kind=kind, source=data_dir() / folder))
     return (add_features(dataset, FeatureSettings(**features)) if features else dataset).load()

@@ -52,7 +52,8 @@ class _Search(LinearRegressor):
                 distinct[as_cp(shape, rank)] = rank if isinstance(rank, str) else int(rank)
         given = getattr(self, f"{self._strength_name}s")
         strengths = None if given is None else self._converted(np.array(given, float))
-        return Candidates(list(distinct.values()), strengths, self.cv)
+        cv = training.default_folds() if self.cv is None else self.cv
+        return Candidates(list(distinct.values()), strengths, cv)
 
     def _adopt(self, training: Training, problem: Problem, fitted: Fitted) -> Self:
         super()._adopt(training, problem, fitted)
@@ -91,8 +92,9 @@ class TensorRidgeCV(_Search, RidgeLoss):
     alphas : list of float, optional
         By default 16 that follow the data's scale. Of those, the weakest are skipped for an
         output whose error has levelled off or kept rising.
-    cv : int, scikit-learn splitter or list of splits
-        A number gives contiguous folds, of whole groups if `fit` is given groups.
+    cv : int, scikit-learn splitter or list of splits, optional
+        A number gives contiguous folds, of whole groups if `fit` is given groups. By default
+        there are ten, or five if X has over ten million values in samples of over 512 cells.
 
     Attributes
     ----------
@@ -106,7 +108,7 @@ class TensorRidgeCV(_Search, RidgeLoss):
         "ranks": list_of(RANK) | NONE,
         "alphas": list_of(NOT_NEGATIVE) | NONE,
         "penalty": PENALTY,
-        "cv": CV,
+        "cv": CV | NONE,
     }
 
     def __init__(
@@ -115,7 +117,7 @@ class TensorRidgeCV(_Search, RidgeLoss):
         *,
         alphas: Sequence[float] | None = None,
         penalty: str = "frobenius",
-        cv: Any = 5,
+        cv: Any = None,
         sample_dim: Hashable | None = None,
         max_iter: int = 300,
         tol: float = 1e-4,
@@ -137,7 +139,7 @@ class TensorSVRCV(_Search, InsensitiveLoss):
         "Cs": list_of(POSITIVE) | NONE,
         "epsilon": NOT_NEGATIVE | NONE,
         "penalty": PENALTY,
-        "cv": CV,
+        "cv": CV | NONE,
     }
 
     def __init__(
@@ -147,7 +149,7 @@ class TensorSVRCV(_Search, InsensitiveLoss):
         Cs: Sequence[float] | None = None,
         epsilon: float | None = None,
         penalty: str = "frobenius",
-        cv: Any = 5,
+        cv: Any = None,
         sample_dim: Hashable | None = None,
         max_iter: int = 300,
         tol: float = 1e-4,

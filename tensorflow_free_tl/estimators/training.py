@@ -49,6 +49,18 @@ class Training:
         }
         return cls(samples, values, outputs, target, weights, groups)
 
+    def default_folds(self) -> int:
+        """Return ten, or five for large, wide samples, where each fold is a costly fit.
+
+        Leaving out a fifth of ordered samples often leaves out a whole regime, and the search
+        then picks too strong a penalty. With five to nine groups or samples, each is a fold.
+        """
+        cells = self.samples.cells.size
+        wanted = 5 if cells > 512 and cells * len(self.y) > 10**7 else 10
+        known = ~np.isnan(self.y).all(axis=1)
+        units = known.sum() if self.groups is None else _in_order(self.groups[known]).max() + 1
+        return int(np.clip(units, 5, wanted))
+
     def folds(self, cv: Any, rows: np.ndarray | None = None) -> list[tuple[np.ndarray, np.ndarray]]:
         """Return training and validation indices: the folds of all samples, cut down to `rows`.
 

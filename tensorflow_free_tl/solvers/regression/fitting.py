@@ -81,19 +81,20 @@ def _fit_batch(
     strength = np.where(np.isnan(path[:, 0]), default, path[:, 0])
     n_init = settings.n_init if len(route.shape) > 1 else 1
     also_fresh = choice.also_fresh and len(route.shape) > 1 and not objective.penalty.prunes
-    attempts = [0] * also_fresh + list(range(n_init))
-    models = joined([cohort.models(which, objective, strength, settings.epsilon)] * len(attempts))
+    attempts = n_init + also_fresh
+    models = joined([cohort.models(which, objective, strength, settings.epsilon)] * attempts)
     if needs_start(route, objective):
         starts = [
             cohort.start(which, objective, strength, route.rank, settings.seed, attempt)
-            for attempt in attempts
+            for attempt in range(n_init)
         ]
+        starts = [starts[0].copy()] * also_fresh + starts
         for fresh, output in zip(starts[0], cohort.outputs[which], strict=True):
             _go_on(fresh, choice.starts[output], objective.penalty.prunes)
         models["factors"] = np.concatenate(starts)
     fit_at = yield from fitter(cohort, route, objective)
     models = yield from fit_at(models)
-    best = models["objective"].reshape(len(attempts), -1).argmin(axis=0)
+    best = models["objective"].reshape(attempts, -1).argmin(axis=0)
     models = take(models, best * len(which) + np.arange(len(which)))
     finished = []
     for strengths in path.T[1:]:

@@ -14,6 +14,7 @@ from tensorflow_free_tl.solvers.regression.problem import Problem
 from tensorflow_free_tl.solvers.regression.routes import Rank, Route
 
 N_STRENGTHS = 16
+_TRAPPED = 0.98
 
 
 @dataclass(frozen=True)
@@ -66,17 +67,37 @@ def validated_path(
     )
     impatient = given is None and objective.penalty.on_dense and needs_start(route, objective)
     found, objectives, starts = yield from _walk(folds, which, grid, impatient)
-    best = np.nanargmin(found.mean(axis=1), axis=0)
-    (warm,) = np.nonzero(best != _order(grid, objective)[0])
-    if len(route.shape) > 1 and warm.size and not objective.penalty.prunes:
-        # A path can follow a local minimum, so its best point is tried from a fresh start too.
-        best = best[warm]
-        fresh = [fold.validated(fold.fresh(which[warm], grid[best, warm])) for fold in folds]
-        for index, models in enumerate((yield from together(fresh))):
-            lower = models["objective"] < objectives[best, index, warm]
-            found[best[lower], index, warm[lower]] = models["error"][lower]
+    if len(route.shape) > 1 and not objective.penalty.prunes:
+        yield from _restart(folds, which, grid, found, objectives)
     errors[:, list(usable)] = found
     return {"errors": errors, "strengths": grid, "starts": starts}
+
+
+def _restart(
+    folds: list["_Fold"],
+    which: np.ndarray,
+    grid: np.ndarray,
+    errors: np.ndarray,
+    objectives: np.ndarray,
+) -> Steps[None]:
+    """Correct `errors` where a path has followed a local minimum to its best point.
+
+    That point is fitted afresh on the fold where it did worst, and if that helps, on all.
+    """
+    best, outputs = np.nanargmin(errors.mean(axis=1), axis=0), np.arange(len(which))
+    reached = objectives[best, :, outputs].T
+    warm = best != _order(grid, folds[0].objective)[0]
+    totals = np.array([fold.train.moments.weight for fold in folds])[:, None]
+    worst = np.arange(len(folds))[:, None] == (reached / totals).argmax(axis=0)
+    trapped = np.zeros(len(which), bool)
+    for probing in (True, False):
+        wanted = worst & warm if probing else ~worst & trapped
+        jobs = [(i, np.flatnonzero(row)) for i, row in enumerate(wanted) if row.any()]
+        fits = [folds[i].validated(folds[i].fresh(which[o], grid[best[o], o])) for i, o in jobs]
+        for (i, some), models in zip(jobs, (yield from together(fits)), strict=True):
+            lower = models["objective"] < reached[i, some]
+            errors[best[some[lower]], i, some[lower]] = models["error"][lower]
+            trapped[some] |= models["objective"] < _TRAPPED * reached[i, some]
 
 
 def _order(grid: np.ndarray, objective: Objective) -> np.ndarray:
