@@ -15,6 +15,8 @@ from tensorflow_free_tl.blocks.block import Block, Kernel, Placed, assembled
 from tensorflow_free_tl.blocks.opening import open_blocks, working_dtype
 from tensorflow_free_tl.blocks.threads import serial_blas
 
+_TINY = 2**18
+
 
 def map_samples(
     kernel: Kernel,
@@ -25,6 +27,7 @@ def map_samples(
     device: str = "cpu",
     block_dtype: str | None = None,
     block_bytes: int = BLOCK_BYTES,
+    one_product: bool = False,
 ) -> Array:
     """Return the kernel's results for all samples, stacked; lazily if `array` is Dask.
 
@@ -37,8 +40,15 @@ def map_samples(
         Those of one sample's result.
     block_dtype : str, optional
         The type that the kernel receives; by default a floating-point one.
+    one_product : bool
+        Whether the kernel is a single matrix product, which BLAS spreads over the cores itself.
     """
     block_dtype = block_dtype or working_dtype(array)
+    if isinstance(array, np.ndarray) and device == "cpu":
+        ready = one_product and array.dtype == block_dtype and array.flags.c_contiguous
+        if ready or array.nbytes < _TINY:
+            block = Block(np.ascontiguousarray(array, block_dtype), (0,) * array.ndim)
+            return kernel(block).astype(dtype, copy=False)
     if not is_dask_array(array):
         blocks = open_blocks(array, device=device, dtype=block_dtype)
         placing = partial(_placed, kernel, 0, array.shape[0])
@@ -47,14 +57,14 @@ def map_samples(
             return blocks.sum(placing, block_bytes=block_bytes).astype(dtype, copy=False)
     if array.npartitions > array.numblocks[0]:
         array = array.rechunk({0: "auto", **dict.fromkeys(range(1, array.ndim), -1)})
-    from dask.array import blockwise, from_array
+    from dask.array import blockwise
+    from dask.layers import ArraySliceDep
 
     inner, outer = range(1, array.ndim), range(array.ndim, array.ndim + len(shape))
-    starts = from_array(np.cumsum((0, *array.chunks[0][:-1])), chunks=1)
     return blockwise(
         _Chunkwise(Job(kernel, block_dtype, device, block_bytes), shape, dtype),
         (0, *outer),
-        *(array, (0, *inner), starts, (0,)),
+        *(array, (0, *inner), ArraySliceDep(array.chunks[:1]), (0,)),
         new_axes=dict(zip(outer, shape, strict=True)),
         adjust_chunks={0: array.chunks[0]},
         align_arrays=False,
@@ -73,13 +83,13 @@ class _Chunkwise:
     shape: tuple[int, ...]
     dtype: Any
 
-    def __call__(self, chunk: Any, start: np.ndarray) -> np.ndarray:
+    def __call__(self, chunk: Any, rows: tuple[slice]) -> np.ndarray:
         # Dask wraps the chunk in one list for each axis that the result lacks.
         while isinstance(chunk, list):
             (chunk,) = chunk
         if not chunk.shape[0]:
             return np.empty((0, *self.shape), self.dtype)
-        first = int(start[0])
+        first = int(rows[0].start)
         job = replace(self.job, kernel=partial(_placed, self.job.kernel, first, chunk.shape[0]))
         with serial_blas():
             total = job.run([Block(chunk, (first, *(0,) * (chunk.ndim - 1)))])

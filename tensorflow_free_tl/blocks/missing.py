@@ -1,5 +1,6 @@
 """Cells that are missing in every sample, such as land, and refusal of any other gap."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -51,6 +52,12 @@ def masked(values: Array, land: np.ndarray | None) -> Array:
 
 def refuse_gaps(block: Block, land: np.ndarray | None) -> None:
     """Raise if the block has NaN or infinity outside the land cells."""
+    if land is None:
+        flat = namespace(block.values).reshape(block.values, (-1,))
+        # One product clears most blocks, several times faster than a test of each value.
+        with np.errstate(over="ignore", invalid="ignore"):
+            if math.isfinite(float(flat @ flat)):
+                return
     if found := _strays(land, block):
         (first,) = found["first"]
         last = block.origin[0] + block.values.shape[0] - 1

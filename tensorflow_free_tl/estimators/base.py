@@ -33,7 +33,7 @@ class TensorEstimator(BaseEstimator):
         """Write the fitted model to a folder or URL, for `tftl.load`."""
         from tensorflow_free_tl.estimators.saving import save
 
-        check_is_fitted(self)
+        self._check_fitted()
         save(self, path, overwrite=overwrite)
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
@@ -46,8 +46,13 @@ class TensorEstimator(BaseEstimator):
         self.n_features_in_ = cells.size
         self.metadata_: dict[str, Any] = {}
 
+    def _check_fitted(self) -> None:
+        # scikit-learn's own check takes longer than a small prediction.
+        if "_cells" not in vars(self):
+            check_is_fitted(self, "_cells")
+
     def _new_samples(self, X: Any) -> Samples:
-        check_is_fitted(self)
+        self._check_fitted()
         return split_like(X, self._cells, getattr(self, "sample_dim", None), type(self).__name__)
 
     def __sklearn_tags__(self) -> Any:

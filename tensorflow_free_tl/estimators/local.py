@@ -98,9 +98,7 @@ class LocalRegressor(TensorRegressor):
         random_state: Any = None,
         device: str = "cpu",
     ) -> None:
-        self.regressor, self.n_clusters, self.classifier = regressor, n_clusters, classifier
-        self.cv, self.sample_dim = cv, sample_dim
-        self.random_state, self.device = random_state, device
+        self._keep_parameters(locals())
 
     def check_params(self) -> None:
         super().check_params()

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from sklearn.base import TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 
 from tensorflow_free_tl.algebra.arrays import Array, like, namespace
 from tensorflow_free_tl.algebra.modes import expand, project, unfold
@@ -85,14 +84,7 @@ class MPCA(TransformerMixin, TensorEstimator, auto_wrap_output_keys=None):  # ty
         random_state: Any = None,
         device: str = "cpu",
     ) -> None:
-        self.rank = rank
-        self.explained_variance = explained_variance
-        self.flatten = flatten
-        self.sample_dim = sample_dim
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
-        self.device = device
+        self._keep_parameters(locals())
 
     def check_params(self) -> None:
         """Raise ValueError for a bad value, or if both rank and explained_variance are set."""
@@ -131,35 +123,35 @@ class MPCA(TransformerMixin, TensorEstimator, auto_wrap_output_keys=None):  # ty
 
     def inverse_transform(self, X: Any) -> Any:
         """Return the samples that features stand for, (n_samples, *modes)."""
-        check_is_fitted(self)
+        self._check_fitted()
         features = split_like(X, self._features(self.flatten), None, "MPCA.inverse_transform")
         kernel = partial(_restored, np.asarray(self.mean_), self._bases, self.rank_)
         return self._mapped(kernel, features, self._cells)
 
     @property
     def mean_(self) -> Any:
-        check_is_fitted(self)
+        self._check_fitted()
         land = False if self._land is None else self._land
         return self._cells.label(np.where(land, np.nan, self._mean))
 
     @property
     def factors_(self) -> Any:
-        check_is_fitted(self)
+        self._check_fitted()
         return ranking.labelled_factors(self._cells, self._factors)
 
     @property
     def rank_(self) -> tuple[int, ...]:
-        check_is_fitted(self)
+        self._check_fitted()
         return self._energies.shape
 
     @property
     def explained_variance_ratio_(self) -> Any:
-        check_is_fitted(self)
+        self._check_fitted()
         return self._features(False).label(self._energies / (self._energy or 1))
 
     @property
     def singular_values_(self) -> Any:
-        check_is_fitted(self)
+        self._check_fitted()
         spectra = [
             None if factor is None else np.sqrt(unfold(self._energies, mode).sum(axis=1))
             for mode, factor in enumerate(self._factors)

@@ -1,5 +1,6 @@
 """What all regressors share: labelled predictions and their score."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -8,7 +9,6 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
-from sklearn.utils.validation import check_is_fitted
 
 from tensorflow_free_tl.algebra.arrays import Array, like, namespace, rows_times
 from tensorflow_free_tl.blocks.block import Block, Kernel
@@ -38,11 +38,12 @@ class Affine:
         if self.shift is not None:
             samples = samples - like(self.shift, samples)
             intercepts = intercepts + self.tensors @ self.shift
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", over="ignore"):
             products = rows_times(like(self.tensors, samples), samples.T).T
-        if not xp.all(xp.isfinite(products[:, 0])):
+            total = float(xp.sum(products[:, 0]))
+        if not math.isfinite(total):
             refuse_gaps(block, self.land)
-        return xp.astype(products, xp.float64, copy=False) + like(intercepts, products, xp.float64)
+        return products + like(intercepts, products, xp.float64)
 
 
 class TensorRegressor(MultiOutputMixin, RegressorMixin, TensorEstimator, ABC):
@@ -63,7 +64,7 @@ class TensorRegressor(MultiOutputMixin, RegressorMixin, TensorEstimator, ABC):
 
     def _new_samples(self, X: Any) -> Samples:
         """Also apply the reduction that the commands may have put ahead of the model."""
-        check_is_fitted(self)
+        self._check_fitted()
         name, sample_dim = type(self).__name__, self._sample_dim()
         if (reduction := self.metadata_.get("reduction")) is not None:
             raw = split_like(X, self.metadata_["unreduced"], sample_dim, name)
@@ -74,8 +75,11 @@ class TensorRegressor(MultiOutputMixin, RegressorMixin, TensorEstimator, ABC):
         return self.sample_dim
 
     def _predictions(self, samples: Samples) -> Array:
-        shape = (self._outputs.size,)
-        return map_samples(self._kernel(), samples.values, shape, float, device=self.device)
+        kernel, shape = self._kernel(), (self._outputs.size,)
+        plain = isinstance(kernel, Affine) and kernel.land is None and kernel.shift is None
+        return map_samples(
+            kernel, samples.values, shape, float, device=self.device, one_product=plain
+        )
 
     def predict(self, X: Any) -> Any:
         """Return predictions of (samples, *outputs): labelled if X is, and lazy if X is."""

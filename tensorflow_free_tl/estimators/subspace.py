@@ -8,7 +8,7 @@ import pandas as pd
 from array_api_compat import is_dask_array
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import column_or_1d
 
 from tensorflow_free_tl import progress
 from tensorflow_free_tl.algebra.arrays import Array, namespace
@@ -78,11 +78,7 @@ class SubspaceClassifier(ClassifierMixin, TensorEstimator):
         random_state: Any = None,
         device: str = "cpu",
     ) -> None:
-        self.rank = rank
-        self.n_basis = n_basis
-        self.sample_dim = sample_dim
-        self.random_state = random_state
-        self.device = device
+        self._keep_parameters(locals())
 
     def fit(self, X: Any, y: Any) -> "SubspaceClassifier":
         """Fit each class's basis to X, (n_samples, *modes); y is labels or a coordinate name."""
@@ -158,13 +154,13 @@ class SubspaceClassifier(ClassifierMixin, TensorEstimator):
 
     @property
     def bases_(self) -> Any:
-        check_is_fitted(self)
+        self._check_fitted()
         bases = self._bases if self._land is None else np.where(self._land, np.nan, self._bases)
         return (self._basis_axes() + self._cells).label(bases)
 
     @property
     def singular_values_(self) -> Any:
-        check_is_fitted(self)
+        self._check_fitted()
         return self._basis_axes().label(self._norms) if self._cells.dims else self._norms
 
     def _class_axis(self) -> Axes:

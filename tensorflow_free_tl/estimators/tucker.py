@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from array_api_compat import is_dask_array
-from sklearn.utils.validation import check_is_fitted
 
 from tensorflow_free_tl.algebra.arrays import Array, namespace
 from tensorflow_free_tl.algebra.tucker import Ranks, TuckerTensor, attainable
@@ -104,15 +103,7 @@ class Tucker(TensorEstimator):
         random_state: Any = None,
         device: str = "cpu",
     ) -> None:
-        self.rank = rank
-        self.max_error = max_error
-        self.solver = solver
-        self.n_oversamples = n_oversamples
-        self.n_power_iter = n_power_iter
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
-        self.device = device
+        self._keep_parameters(locals())
 
     def check_params(self) -> None:
         """Raise ValueError for a bad value, or unless exactly one of rank and max_error is set."""
@@ -164,7 +155,7 @@ class Tucker(TensorEstimator):
         **labels
             Labels by dimension, as keywords.
         """
-        check_is_fitted(self)
+        self._check_fitted()
         if labels and not isinstance(selection, dict) and selection != ():
             raise ValueError("Select by labels or by positions, not both.")
         indices, axes = select(self._cells, {**dict(selection), **labels} if labels else selection)
@@ -178,22 +169,22 @@ class Tucker(TensorEstimator):
 
     @property
     def core_(self) -> Any:
-        check_is_fitted(self)
+        self._check_fitted()
         return ranking.core_axes(self._cells, self._factors).label(self._core)
 
     @property
     def factors_(self) -> Any:
-        check_is_fitted(self)
+        self._check_fitted()
         return ranking.labelled_factors(self._cells, self._factors)
 
     @property
     def rank_(self) -> tuple[int, ...]:
-        check_is_fitted(self)
+        self._check_fitted()
         return self._core.shape
 
     @property
     def singular_values_(self) -> Any:
-        check_is_fitted(self)
+        self._check_fitted()
         spectra = [
             None if factor is None else self._model.singular_values(mode)
             for mode, factor in enumerate(self._factors)

@@ -7,6 +7,8 @@ from typing import Any
 
 import xarray as xr
 
+_NO_COORDS = xr.Dataset()
+
 
 @dataclass(frozen=True)
 class Axes:
@@ -22,16 +24,16 @@ class Axes:
     @classmethod
     def of(cls, array: xr.DataArray, dims: Sequence[Hashable]) -> "Axes":
         """Take these dimensions of a DataArray, with every coordinate that lies along them only."""
-        coords = array.coords.to_dataset()
-        others = [n for n, c in coords.coords.items() if not c.dims or not set(c.dims) <= set(dims)]
+        coords, wanted = array.coords.to_dataset(), set(dims)
+        others = [n for n, c in coords.variables.items() if not c.dims or set(c.dims) - wanted]
         shape = tuple(array.sizes[dim] for dim in dims)
-        return cls(shape, tuple(dims), coords.drop_vars(others))
+        return cls(shape, tuple(dims), coords.drop_vars(others) if others else coords)
 
     @classmethod
     def named(cls, dim: Hashable, labels: Any) -> "Axes":
         """Make one new axis from its labels, or from its size."""
         if isinstance(labels, int):
-            return cls((labels,), (dim,), xr.Dataset())
+            return cls((labels,), (dim,), _NO_COORDS)
         return cls((len(labels),), (dim,), xr.Dataset(coords={dim: labels}))
 
     @property
@@ -48,7 +50,7 @@ class Axes:
             if len(self.shape) == 1
             else tuple(f"{name}_{i}" for i in range(len(self.shape)))
         )
-        return Axes(self.shape, dims, xr.Dataset())
+        return Axes(self.shape, dims, _NO_COORDS)
 
     def pick(self, axis: int) -> "Axes":
         """Return one of the axes."""
@@ -62,7 +64,7 @@ class Axes:
         shape = self.shape + other.shape
         if self.dims is None or other.dims is None or self.coords is None or other.coords is None:
             return Axes(shape)
-        clashes = {*self.dims, *self.coords.coords} & {*other.dims, *other.coords.coords}
+        clashes = {*self.dims, *self.coords.variables} & {*other.dims, *other.coords.variables}
         names = {name: f"{name}_output" for name in clashes}
         left = self.coords
         if names:
@@ -70,7 +72,8 @@ class Axes:
                 {n: new for n, new in names.items() if n in {*left.dims, *left.coords}}
             )
         dims = tuple(names.get(dim, dim) for dim in self.dims) + other.dims
-        return Axes(shape, dims, left.assign_coords(other.coords.coords))
+        joined = left.assign_coords(other.coords.coords) if other.coords.variables else left
+        return Axes(shape, dims, joined)
 
     def label(self, values: Any, name: Hashable = None, attrs: dict | None = None) -> Any:
         """Shape the values to these axes, and make them a DataArray if the axes have names."""

@@ -30,7 +30,7 @@ def numeric_values(X: Any, name: str = "X") -> Array:
         raise ValueError(f"{name} is a Dataset; pass one of its variables: {list(X.data_vars)}.")
     if isinstance(X, xr.DataArray):
         # A variable opened from a file without chunks would otherwise be loaded whole.
-        X = (X if X.chunks or X.variable._in_memory else X.chunk("auto")).data
+        X = (X if X.variable._in_memory or X.chunks else X.chunk("auto")).data
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(np.result_type(X.dtype, np.float32)), np.nan)
     if not is_array_api_obj(X) or X.dtype == object or isinstance(X, np.matrix):
@@ -86,7 +86,10 @@ def split_like(X: Any, cells: Axes, sample_dim: Hashable | None, owner: str) -> 
             raise ValueError(
                 f"X has dimensions {X.dims}, but {owner} needs {cells.dims} and one of samples."
             )
-        return split_samples(conformed(X, cells).transpose(*extra, *cells.dims), None)
+        X = conformed(X, cells)
+        values = numeric_values(X)
+        values = namespace(values).permute_dims(values, X.get_axis_num((*extra, *cells.dims)))
+        return Samples(values, Axes.of(X, extra), cells)
     plain = not isinstance(X, xr.DataArray) and isinstance(sample_dim, str)
     samples = split_samples(X, None if plain else sample_dim)
     if samples.cells.shape != cells.shape:

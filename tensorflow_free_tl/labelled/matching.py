@@ -17,13 +17,11 @@ def _examples(labels: pd.Index) -> str:
     return ", ".join(map(str, labels[:3])) + (", ..." if len(labels) > 3 else "")
 
 
-def positions(wanted: pd.Index, offered: pd.Index, dim: Hashable, who: tuple[str, str]) -> Any:
+def _positions(wanted: pd.Index, offered: pd.Index, dim: Hashable, who: tuple[str, str]) -> Any:
     """Return where each wanted label is among the offered ones, as a slice if that is possible.
 
     `who` names the owners of the wanted and of the offered labels, for messages.
     """
-    if wanted.equals(offered):
-        return slice(None)
     sides = f"{who[0]} has {_examples(wanted)}; {who[1]} has {_examples(offered)}"
     repeated = offered.duplicated(keep=False)
     if (ambiguous := offered[repeated & offered.isin(wanted)].unique()).size:
@@ -62,18 +60,20 @@ def matched(array: xr.DataArray, axes: Axes, who: tuple[str, str]) -> xr.DataArr
     """Select and order the array along the axes: by label where both sides have labels."""
     assert axes.dims is not None
     assert axes.coords is not None
-    selection = {}
+    selection, wanted, offered = {}, axes.coords.xindexes, array.xindexes
     for dim, size in zip(axes.dims, axes.shape, strict=True):
         if dim not in array.dims:
             raise ValueError(f"{who[1]} has no dimension {dim!r}, only {array.dims}.")
-        if dim in axes.coords.indexes and dim in array.indexes:
-            selection[dim] = positions(axes.coords.indexes[dim], array.indexes[dim], dim, who)
+        if dim in wanted and dim in offered:
+            labels = wanted[dim].to_pandas_index(), offered[dim].to_pandas_index()
+            if not labels[0].equals(labels[1]):
+                selection[dim] = _positions(*labels, dim, who)
         elif array.sizes[dim] != size:
             raise ValueError(
                 f"{who[0]} has {size} entries along {dim!r} and {who[1]} has {array.sizes[dim]}, "
                 "and they do not both have labels to match by."
             )
-    return array.isel(selection)
+    return array.isel(selection) if selection else array
 
 
 def conformed(X: xr.DataArray, cells: Axes) -> xr.DataArray:
@@ -88,7 +88,7 @@ def conformed(X: xr.DataArray, cells: Axes) -> xr.DataArray:
                 f"model was fitted on {size}."
             )
     # A curvilinear grid is described by coordinates that are not indexes.
-    for name, fitted in cells.coords.coords.items():
+    for name, fitted in cells.coords.variables.items():
         if name not in cells.dims and name in result.coords and fitted.dtype.kind == "f":
             given = result[name].variable
             if set(given.dims) != set(fitted.dims) or not np.allclose(

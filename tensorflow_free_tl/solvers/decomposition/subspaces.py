@@ -46,10 +46,13 @@ def shares(samples: Array, bases: np.ndarray) -> Array:
     """
     xp = namespace(samples)
     flat = unfold(samples, 0)
-    # Dividing by the largest entry first keeps the squares within range.
-    largest = xp.max(xp.abs(flat), axis=1, keepdims=True)
-    flat = flat / xp.where(largest > 0, largest, like(1, flat))
-    energy = xp.clip(xp.vecdot(flat, flat), min=1.0)[:, None]
+    with np.errstate(over="ignore"):
+        energy = xp.vecdot(flat, flat)[:, None]
+    if not xp.all((energy > 1e-30) & (energy < 1e30)):
+        # Dividing by the largest entry first keeps the squares within range.
+        largest = xp.max(xp.abs(flat), axis=1, keepdims=True)
+        flat = flat / xp.where(largest > 0, largest, like(1, flat))
+        energy = xp.clip(xp.vecdot(flat, flat), min=1.0)[:, None]
     products = flat @ like(bases.reshape(-1, flat.shape[1]), flat).T
     return xp.reshape(products**2 / energy, (flat.shape[0], *bases.shape[:2]))
 
