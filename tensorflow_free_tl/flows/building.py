@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow_free_tl as tftl
 from tensorflow_free_tl.flows.stage_settings import DecomposeSettings, ModelSettings
 
-SEARCH_FOLDS = 5
+SHUFFLED_FOLDS = 5
 CLUSTER_FOLDS = 3
 DEFAULT_EXPLAINED_VARIANCE = 0.97
 
@@ -24,7 +24,7 @@ def build_model(settings: ModelSettings, sample_dim: str | None = None, device: 
         tftl.LocalRegressor,
         regressor=regressor,
         n_clusters=counts[0] if len(counts) == 1 else list(counts),
-        cv=_folds(settings, CLUSTER_FOLDS),
+        cv=_folds(settings, settings.cv or CLUSTER_FOLDS),
         **shared,
     )
 
@@ -61,16 +61,15 @@ def _regressor(settings: ModelSettings, shared: dict[str, Any]) -> Any:
         return _checked(fixed, rank=rank and rank[0], **{strength: value}, **params)
     search = tftl.TensorRidgeCV if is_ridge else tftl.TensorSVRCV
     grid = {"ranks": rank or settings.ranks, f"{strength}s": values if value is None else (value,)}
-    return _checked(search, **grid, cv=_folds(settings, SEARCH_FOLDS), **params)
+    return _checked(search, **grid, cv=_folds(settings, settings.cv), **params)
 
 
-def _folds(settings: ModelSettings, default: int) -> Any:
-    n_folds = settings.cv or default
-    if not settings.shuffle or n_folds < 2:
+def _folds(settings: ModelSettings, n_folds: int | None) -> Any:
+    if not settings.shuffle or n_folds == 1:
         return n_folds
     from sklearn.model_selection import KFold
 
-    return KFold(n_folds, shuffle=True, random_state=settings.random_state)
+    return KFold(n_folds or SHUFFLED_FOLDS, shuffle=True, random_state=settings.random_state)
 
 
 def _checked(kind: type, **params: Any) -> Any:

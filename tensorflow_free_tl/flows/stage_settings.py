@@ -52,7 +52,7 @@ class ModelSettings(Settings):
     penalty
         The default is frobenius. With group, rank is the starting rank.
     cv
-        Number of validation folds; 5 by default. They are contiguous. With 0 no rank or strength
+        Number of contiguous validation folds; 5 to 10 by default. With 0 no rank or strength
         is searched: one that is not given takes the estimator's default, which follows the data's
         scale.
     groups

@@ -22,19 +22,18 @@ def _positions(wanted: pd.Index, offered: pd.Index, dim: Hashable, who: tuple[st
 
     `who` names the owners of the wanted and of the offered labels, for messages.
     """
-    sides = f"{who[0]} has {_examples(wanted)}; {who[1]} has {_examples(offered)}"
     repeated = offered.duplicated(keep=False)
     if (ambiguous := offered[repeated & offered.isin(wanted)].unique()).size:
         raise ValueError(
             f"Labels along {dim!r} are duplicated in {who[1]}, so the match is ambiguous: "
-            f"{_examples(ambiguous)}. ({sides}.)"
+            f"{_examples(ambiguous)} ({who[0]} has {_examples(wanted)})"
         )
     usable = np.flatnonzero(~repeated)
     found = _find(wanted, offered[usable])
     if (absent := wanted[found < 0]).size:
         raise ValueError(
             f"{absent.size} of the {wanted.size} labels of {who[0]} along {dim!r} are not in "
-            f"{who[1]}: {_examples(absent)}. ({sides}.)"
+            f"{who[1]}: they are {_examples(absent)}, and {who[1]} has {_examples(offered)}"
         )
     found = usable[found]
     steps = np.unique(np.diff(found))

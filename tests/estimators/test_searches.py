@@ -72,6 +72,21 @@ def test_no_group_is_on_both_sides(cv):
     np.testing.assert_allclose(by_name.cv_results_.error, by_splits.cv_results_.error)
 
 
+@pytest.mark.parametrize(
+    ("shape", "n_groups", "n_folds"),
+    [((120, 4), None, 10), ((120, 4), 8, 8), ((10**5, 500), None, 10), ((10**5, 600), None, 5)],
+)
+def test_the_default_number_of_folds_follows_the_data(shape, n_groups, n_folds):
+    groups = n_groups and np.arange(shape[0]) % n_groups
+    training = Training.of(np.broadcast_to(0.0, shape), np.zeros(shape[0]), None, groups, None)
+    assert training.default_folds() == n_folds
+
+
+def test_default_folds_are_contiguous():
+    default, given = (TensorRidgeCV(["full"], cv=cv).fit(X, y) for cv in (None, KFold(10)))
+    xr.testing.assert_identical(default.cv_results_, given.cv_results_)
+
+
 @pytest.mark.parametrize("estimator", [TensorRidgeCV, TensorSVRCV])
 def test_impossible_folds_are_refused(estimator):
     with pytest.raises(ValueError, match="5 folds of n_samples=4"):

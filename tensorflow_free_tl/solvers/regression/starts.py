@@ -13,6 +13,7 @@ from tensorflow_free_tl.algebra.modes import mode_product
 from tensorflow_free_tl.solvers.regression.penalties import gram_products
 
 _SWEEPS = 10
+_TWINS = 0.98
 _LONGEST_EIGENPROBLEM = 256
 
 
@@ -62,13 +63,36 @@ def first_factors(
     shape = covariance.shape
     roots = [np.sqrt(values + ridge[:, None, None]) for values in covariance.values]
     white = covariance.rotated(tensors) * cp.khatri_rao(roots)[:, 0]
-    scale = np.linalg.norm(white, axis=1)
-    white /= np.where(scale > 0, scale, 1)[:, None]
-    factors = _alternated(white, shape, _guess(white, shape, rank, seed, attempt), attempt)
+    factors = _distinct(white, shape, rank, seed, attempt)
     for mode, root, basis in zip(
         cp.by_mode(factors, shape), roots, covariance.vectors, strict=True
     ):
         mode[...] = mode / root if basis is None else (mode / root) @ basis.T
+    return factors
+
+
+def _distinct(
+    tensors: np.ndarray, shape: cp.Shape, rank: int, seed: int, attempt: int
+) -> np.ndarray:
+    """Fit factors, and spend any that only repeat another on what the rest leave unexplained.
+
+    The ridge in `_alternated` likes to halve a dominant component. Such twins are a saddle.
+    """
+    scale = np.linalg.norm(tensors, axis=1)
+    unit = tensors / np.where(scale > 0, scale, 1)[:, None]
+    factors = _alternated(unit, shape, _guess(unit, shape, rank, seed, attempt), attempt)
+    gram = gram_products(factors, shape, [set()])[:, 0]
+    norms = np.sqrt(np.einsum("bii->bi", gram))
+    twin = np.triu(gram > _TWINS * norms[:, :, None] * norms[:, None], 1).any(axis=1)
+    if (some := twin.any(axis=1)).any():
+        kept, twin = factors[some] * ~twin[some, :, None], twin[some]
+        gram = gram_products(kept, shape, [set()])[:, 0] + 1e-12 * np.eye(rank)
+        weights = np.linalg.solve(gram, cp.contracted(unit[some], kept, shape, ())[..., None])
+        kept[..., cp.spans(shape)[0]] *= weights
+        left = unit[some] - cp.dense(kept, shape)
+        spare = _distinct(left, shape, twin.sum(axis=1).max(), seed, attempt)
+        kept[twin] = spare[np.nonzero(twin)[0], np.cumsum(twin, axis=1)[twin] - 1]
+        factors[some] = cp.balanced(kept, shape)
     return factors * scale[:, None, None] ** (1 / len(shape))
 
 

@@ -191,3 +191,19 @@ def test_a_hessian_from_some_of_many_samples_leads_to_the_same_minimum(force, ra
     for data in (X, da.from_array(X, 7000)):
         model = TensorRidge(2, alpha=1.0).fit(data, y)
         assert model.objective_ == pytest.approx(expected.objective_, rel=1e-3)
+
+
+@pytest.mark.parametrize("route", ["moments", "passes"])
+def test_spare_components_without_a_penalty_do_not_stall_the_fit(force, route):
+    force(route)
+    X, y, _ = planted(400, (4, 3, 3, 2), 3, noise=1e-3, seed=321)
+    model = TensorRidge(6, alpha=0).fit(X, y)
+    assert model.objective_ < 400 * 1e-3**2
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1e-4, 1, 1e5, 1e12])
+@pytest.mark.parametrize("correlation", [0.5, 0.999])
+def test_the_moments_route_keeps_its_digits_at_any_scale(scale, correlation):
+    X, y, _ = planted(400, (5, 4, 3), 2, noise=0, correlation=correlation)
+    model = TensorRidge(2, alpha=0).fit(X * scale, y)
+    assert np.std(model.predict(X * scale) - y) < 1e-6
