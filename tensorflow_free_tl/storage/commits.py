@@ -16,7 +16,8 @@ from typing import Any
 
 from .chunks import CHUNK_KEY, Layout, is_array_name, parse_layout
 from .encoding import as_json
-from .locations import WRITING, Folder, Location, PathLike, locate, read_bytes
+from .fencing import fenced
+from .locations import WRITING, Folder, Location, PathLike, locate, read_bytes, unfinished
 from .locks import beside, exclusive
 from .manifests import ROOT, Manifest, read_manifest
 from .outputs import PENDING, check_target
@@ -28,7 +29,6 @@ class Transaction:
 
     location: Location
     old: Manifest | None
-    confirm_lock: Callable[[], None]
 
     def beside_old(self, layout: Layout) -> Layout:
         """Return `layout` with chunk keys that the old array of that name does not use."""
@@ -48,11 +48,9 @@ class Transaction:
         self.location.write(PENDING, _dump(sorted(touched)))
         try:
             write_chunks()
-            self.confirm_lock()
         except BaseException:
             # Whatever cannot be tidied now is listed as pending, and the next write removes it.
             with contextlib.suppress(OSError):
-                self.confirm_lock()
                 self._sweep(touched, self.old)
             raise
         self.location.write(ROOT, root)
@@ -69,14 +67,13 @@ class Transaction:
                     continue
                 used = {f"{name}/{ROOT}", *map(layout.key, range(layout.n_chunks))}
             self.location.delete(filter(_is_array_file, self.location.stamps(name).keys() - used))
-        unfinished = [name for name in self.location.names() if name.startswith(WRITING)]
-        self.location.delete([*unfinished, PENDING])
+        self.location.delete([*unfinished(self.location), PENDING])
 
 
 def _is_array_file(key: str) -> bool:
     inner = key.partition("/")[2]
-    unfinished = key.rpartition("/")[2].startswith(WRITING)
-    return unfinished or inner == ROOT or CHUNK_KEY.fullmatch(inner) is not None
+    partial = key.rpartition("/")[2].startswith(WRITING)
+    return partial or inner == ROOT or CHUNK_KEY.fullmatch(inner) is not None
 
 
 def _dump(document: Any) -> bytes:
@@ -88,17 +85,17 @@ def transaction(path: PathLike, kind: str, *, overwrite: bool) -> Iterator[Trans
     """Lock `path` for writing a store or a model, and yield the means to commit it."""
     check_target(path, overwrite, kind)
     location = locate(path)
-    with exclusive(location) as confirm:
-        # Another writer may have finished between the first check and the lock.
-        check_target(path, overwrite, kind)
-        if isinstance(location, Folder) and not location.root.exists():
-            with _staged(location) as staging:
-                yield Transaction(staging, None, confirm)
-            return
-        old = read_manifest(location)
+    with exclusive(location) as lease:
         if isinstance(location, Folder):
-            location = Folder(location.root, durable=old is not None)
-        yield Transaction(location, old, confirm)
+            if not location.root.exists():
+                with _staged(location) as staging:
+                    yield Transaction(fenced(staging, lease), None)
+                return
+            location = Folder(location.root, durable=(location.root / ROOT).exists())
+        location = fenced(location, lease)
+        # Another writer may have finished between the first check and now.
+        check_target(path, overwrite, kind)
+        yield Transaction(location, read_manifest(location))
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .chunks import checksum
-from .locations import WRITING, Folder, PathLike, locate, read_bytes
+from .locations import Folder, PathLike, locate, read_bytes, unfinished
 from .manifests import FORMAT_VERSION, check_version
 from .states import Flattener, Leaf, rebuild
 
@@ -68,11 +68,8 @@ class Journal:
 
     def clear(self) -> None:
         """Delete every entry, and the folder too unless it holds other files."""
-        self._location.delete(
-            name
-            for name in self._location.names()
-            if name.endswith(_SUFFIX) or name.startswith(WRITING)
-        )
+        entries = [name for name in self._location.names() if name.endswith(_SUFFIX)]
+        self._location.delete([*entries, *unfinished(self._location)])
         if isinstance(self._location, Folder):
             with contextlib.suppress(OSError):
                 self._location.root.rmdir()

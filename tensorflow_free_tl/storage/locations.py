@@ -31,6 +31,9 @@ class Location(Protocol):
     def upload(self, key: str, source: Path) -> None:
         """Replace a file, in one step, with a local file, which may be moved."""
 
+    def move(self, source: str, key: str) -> None:
+        """Replace a file, in one step, with another of these, or raise FileNotFoundError."""
+
     def names(self) -> list[str]:
         """List the files and folders directly under the root."""
 
@@ -99,6 +102,11 @@ def partial_name() -> str:
     return WRITING + uuid.uuid4().hex
 
 
+def unfinished(location: Location) -> list[str]:
+    """List the files directly under the root that are, or were, still being written."""
+    return [name for name in location.names() if name.startswith(WRITING)]
+
+
 @dataclass(frozen=True)
 class Folder:
     """A folder on a local or network file system.
@@ -131,6 +139,10 @@ class Folder:
             with source.open("rb+") as file:
                 os.fsync(file.fileno())
         os.replace(source, f"{self.root}/{key}")
+
+    def move(self, source: str, key: str) -> None:
+        self._make_folders(key)
+        os.replace(self.root / source, self.root / key)
 
     def names(self) -> list[str]:
         return os.listdir(self.root) if self.root.is_dir() else []

@@ -10,7 +10,8 @@ import socket
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
@@ -22,7 +23,7 @@ LEASE_SECONDS = 120.0
 _ATTEMPTS = 4
 
 
-def _busy(location: Location, advice: str = "") -> FileExistsError:
+def _busy(location: object, advice: str = "") -> FileExistsError:
     return FileExistsError(f"Another process is writing {location}; wait for it to end.{advice}")
 
 
@@ -31,16 +32,35 @@ def beside(path: Path, role: str) -> Path:
     return path.with_name(f"{PRIVATE}{role}-{path.name}")
 
 
+@dataclass(frozen=True)
+class Lease:
+    """A right to write `output` that lapses unless the file `key` in `location` is renewed."""
+
+    output: str
+    location: Location
+    key: str
+
+    @property
+    def proof(self) -> str:
+        """A second file, which is never renewed: a late renewal could bring back the first."""
+        return f"{self.key}-held"
+
+    def confirm(self) -> None:
+        """Raise if another writer has taken over; this works in any process."""
+        if read_bytes(self.location, self.proof) is None:
+            raise _busy(self.output, " It took over while this process was stalled.")
+
+
 @contextlib.contextmanager
-def exclusive(output: Location) -> Iterator[Callable[[], None]]:
-    """Hold the right to write `output`, and yield a check that raises if it was lost."""
+def exclusive(output: Location) -> Iterator[Lease | None]:
+    """Hold the right to write `output`; yield its lease, or None if it cannot be lost."""
     with contextlib.ExitStack() as stack:
         if not isinstance(output, Folder):
             yield stack.enter_context(_lease(output, output, LEASE))
             return
         output.root.parent.mkdir(parents=True, exist_ok=True)
         if stack.enter_context(_file_lock(output)):
-            yield lambda: None
+            yield None
         else:
             prefix = f"{beside(output.root, 'lease').name}{PRIVATE}"
             yield stack.enter_context(_lease(output, Folder(output.root.parent), prefix))
@@ -75,47 +95,45 @@ def _file_lock(output: Folder) -> Iterator[bool]:
 
 
 @contextlib.contextmanager
-def _lease(output: Location, location: Location, prefix: str) -> Iterator[Callable[[], None]]:
-    key = prefix + uuid.uuid4().hex
+def _lease(output: Location, location: Location, prefix: str) -> Iterator[Lease]:
+    lease = Lease(str(output), location, prefix + uuid.uuid4().hex)
     finished = threading.Event()
-
-    def confirm() -> None:
-        if read_bytes(location, key) is None:
-            raise _busy(output, " It took over while this process was stalled.")
 
     def renew() -> None:
         while not finished.wait(LEASE_SECONDS / 8):
             with contextlib.suppress(OSError):
-                confirm()
-                _announce(location, key)
+                lease.confirm()
+                _announce(location, lease.key, time.time() + LEASE_SECONDS)
 
-    if not _acquire(location, prefix, key):
+    if not _acquire(lease, prefix):
         raise _busy(output, f" If it was killed, its claim lapses within {LEASE_SECONDS:.0f} s.")
     renewer = threading.Thread(target=renew, daemon=True)
     renewer.start()
     try:
-        yield confirm
+        yield lease
     finally:
         finished.set()
         renewer.join()
-        location.delete([key])
+        location.delete([lease.proof, lease.key])
 
 
-def _acquire(location: Location, prefix: str, key: str) -> bool:
+def _acquire(lease: Lease, prefix: str) -> bool:
     """Announce first and look second: of two rivals, at least one then sees the other."""
+    location, own = lease.location, [lease.proof, lease.key]
     for _ in range(_ATTEMPTS):
-        _announce(location, key)
-        rivals = [name for name in location.names() if name.startswith(prefix) and name != key]
+        _announce(location, lease.key, time.time() + LEASE_SECONDS)
+        _announce(location, lease.proof, expires=0)
+        rivals = [name for name in location.names() if name.startswith(prefix) and name not in own]
         if not any(_is_alive(read_bytes(location, rival)) for rival in rivals):
             location.delete(rivals)
             return True
-        location.delete([key])
+        location.delete(own)
         time.sleep(random.SystemRandom().uniform(0.02, 0.2))
     return False
 
 
-def _announce(location: Location, key: str) -> None:
-    lease = {"host": _host(), "pid": os.getpid(), "expires": time.time() + LEASE_SECONDS}
+def _announce(location: Location, key: str, expires: float) -> None:
+    lease = {"host": _host(), "pid": os.getpid(), "expires": expires}
     location.write(key, json.dumps(lease).encode())
 
 

@@ -124,6 +124,10 @@ class Bucket(_Remote):
         with self._plain_errors(key):
             self.client.put(self._path(key), source)
 
+    def move(self, source: str, key: str) -> None:
+        with self._plain_errors(key):
+            self.client.rename(self._path(source), self._path(key))
+
     def names(self) -> list[str]:
         with self._plain_errors():
             found = self.client.list_with_delimiter(self._path())
@@ -176,6 +180,11 @@ class FileSystem(_Remote):
     def upload(self, key: str, source: Path) -> None:
         with self._replacing(key) as (system, partial):
             system.put_file(str(source), partial)
+
+    def move(self, source: str, key: str) -> None:
+        with self._at() as (system, root):
+            system.makedirs(f"{root}/{key}".rpartition("/")[0], exist_ok=True)
+            system.mv(f"{root}/{source}", f"{root}/{key}")
 
     def names(self) -> list[str]:
         with contextlib.suppress(FileNotFoundError), self._at() as (system, root):

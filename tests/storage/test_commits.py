@@ -15,7 +15,8 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from tensorflow_free_tl.storage.locations import Folder, locate
+from tensorflow_free_tl.storage import locks
+from tensorflow_free_tl.storage.locations import Folder, locate, read_bytes
 from tensorflow_free_tl.storage.locks import LEASE
 from tensorflow_free_tl.storage.models import write_state
 from tensorflow_free_tl.storage.outputs import check_target, kind_of, write_file
@@ -32,6 +33,10 @@ def with_hook(dataset, hook):
 
     lazy = dataset.x.chunk(sample=10).data
     return dataset.assign(x=dataset.x.copy(data=lazy.map_blocks(block, meta=lazy._meta)))
+
+
+def no_file_locks(*arguments):
+    raise OSError(errno.ENOSYS, "Function not implemented")
 
 
 def fail():
@@ -142,10 +147,7 @@ def test_a_second_writer_is_refused_and_the_first_is_unharmed(dataset, place):
 
 
 def test_writers_exclude_each_other_where_there_are_no_file_locks(dataset, tmp_path, monkeypatch):
-    def unsupported(*arguments):
-        raise OSError(errno.ENOSYS, "Function not implemented")
-
-    monkeypatch.setattr("fcntl.flock", unsupported)
+    monkeypatch.setattr("fcntl.flock", no_file_locks)
     test_a_second_writer_is_refused_and_the_first_is_unharmed(dataset, tmp_path)
     assert os.listdir(tmp_path) == ["a.zarr"]
 
@@ -192,6 +194,68 @@ def test_a_writer_that_lost_its_lease_does_not_commit(dataset, bucket):
     with pytest.raises(FileExistsError, match="took over"):
         write_store(with_hook(dataset * 2, take_lease), f"{bucket}/a.zarr", overwrite=True)
     xr.testing.assert_identical(open_store(f"{bucket}/a.zarr").compute(), dataset)
+
+
+@pytest.mark.parametrize("change", ["replace", "append"])
+@pytest.mark.parametrize("operation", ["write", "move"])
+def test_a_writer_that_stalls_at_any_step_cannot_harm_the_one_that_took_over(
+    place, monkeypatch, change, operation
+):
+    def filled(value, n_samples=3):
+        return xr.Dataset({"x": ("sample", np.full(n_samples, value))})
+
+    def write(value, path):
+        if change == "append":
+            append_store(filled(value), path)
+        else:
+            write_store(filled(value), path, overwrite=True, chunk_bytes=16)
+
+    def write_with_a_stall(path, calls_before):
+        calls = itertools.count()
+
+        def stalling(location, *arguments):
+            if next(calls) == calls_before:
+                with monkeypatch.context() as patch:
+                    patch.setattr(locks, "_is_alive", lambda content: False)
+                    write(2, path)
+            return original(location, *arguments)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(type(locate(path)), operation, stalling)
+            write(1, path)
+
+    monkeypatch.setattr("fcntl.flock", no_file_locks)
+    original, n_refused = getattr(type(locate(place)), operation), 0
+    for step in itertools.count():
+        path = f"{place}/{step}.zarr"
+        write_store(filled(0), path, chunk_bytes=16)
+        try:
+            write_with_a_stall(path, step)
+        except FileExistsError:
+            n_refused += 1
+            assert open_store(path).x.values[-3:].tolist() == [2, 2, 2]
+        else:
+            assert open_store(path).x.values[-3:].tolist() == [1, 1, 1]
+            if n_refused:
+                break
+    assert n_refused >= 4
+
+
+def test_a_late_renewal_does_not_restore_a_lost_lease(dataset, bucket, monkeypatch):
+    path = f"{bucket}/a.zarr"
+    location = locate(path)
+
+    def lose_and_renew():
+        leases = {key: read_bytes(location, key) for key in location.names() if LEASE in key}
+        with monkeypatch.context() as patch:
+            patch.setattr(locks, "_is_alive", lambda content: False)
+            write_store(dataset, path)
+        for key in filter(lambda key: locks._is_alive(leases[key]), leases):
+            location.write(key, leases[key])
+
+    with pytest.raises(FileExistsError, match="took over"):
+        write_store(with_hook(dataset * 2, lose_and_renew), path)
+    xr.testing.assert_identical(open_store(path).compute(), dataset)
 
 
 @pytest.mark.parametrize(
