@@ -3,13 +3,12 @@
 import numpy as np
 import xarray as xr
 
-_SPOT_CHECKS = 8
-
 
 def new_samples(source: xr.Dataset, stored: xr.Dataset, dim: str) -> xr.Dataset:
     """Return `source` without the samples that are stored already.
 
     Raises ValueError if a known label comes with other data, as when names are used again.
+    Every known sample is read for that, since one that is passed over would be lost.
     """
     if dim not in source.dims:
         raise ValueError(f"Cannot append: the new data has no dimension {dim!r}.")
@@ -26,11 +25,12 @@ def new_samples(source: xr.Dataset, stored: xr.Dataset, dim: str) -> xr.Dataset:
     known = np.flatnonzero(places >= 0)
     if not known.size:
         return source
-    if name := _differing(source, stored, dim, known, places[known], _SPOT_CHECKS):
+    if changed := _changed(source, stored, dim, known, places[known]):
+        name, positions = changed
         raise ValueError(
-            f"Cannot append: {known.size} {dim} labels, such as {source.indexes[dim][known[0]]}, "
-            f"are in the store already but with another {name!r}. Give new samples new names, "
-            "or ingest everything again with overwrite."
+            f"Cannot append: {positions.size} of the {dim} labels, such as "
+            f"{source.indexes[dim][positions[0]]}, are in the store already but with another "
+            f"{name!r}. Give new samples new names, or ingest everything again with overwrite."
         )
     return source.isel({dim: np.flatnonzero(places < 0)})
 
@@ -47,26 +47,27 @@ def _n_known(source: xr.Dataset, stored: xr.Dataset, dim: str) -> int:
     n_source, n_stored = source.sizes[dim], stored.sizes[dim]
     n_shared = min(n_source, n_stored)
     ours, theirs = np.arange(n_shared), np.arange(n_stored - n_shared, n_stored)
-    for n_checks in (_SPOT_CHECKS, n_shared):
-        if _differing(source, stored, dim, ours, theirs, n_checks):
-            return 0
-    return n_shared
+    return 0 if _changed(source, stored, dim, ours, theirs) else n_shared
 
 
-def _differing(
-    source: xr.Dataset,
-    stored: xr.Dataset,
-    dim: str,
-    ours: np.ndarray,
-    theirs: np.ndarray,
-    n_checks: int,
-) -> str | None:
-    """Name a variable that differs. Lazy ones are compared at `n_checks` samples only."""
-    spots = np.linspace(0, len(ours) - 1, min(n_checks, len(ours))).round().astype(int)
-    for name, new in source.variables.items():
-        if dim in new.dims and name != dim and name in stored.variables:
-            picks = spots if new.chunks else slice(None)
-            old = stored.variables[name].isel({dim: theirs[picks]})
-            if not new.isel({dim: ours[picks]}).equals(old):
-                return str(name)
+def _changed(
+    source: xr.Dataset, stored: xr.Dataset, dim: str, ours: np.ndarray, theirs: np.ndarray
+) -> tuple[str, np.ndarray] | None:
+    """Name a variable that differs between paired samples, and those of `ours` in which it does."""
+    names = [name for name in source.variables if name != dim and name in stored.variables]
+    # Variables in memory go first, since a difference there saves reading the images.
+    for name in sorted(names, key=lambda name: source.variables[name].chunks is not None):
+        if dim in source.variables[name].dims:
+            new = source.variables[name].isel({dim: ours})
+            same = _same(new, stored.variables[name].isel({dim: theirs}), dim)
+            if not same.all():
+                return str(name), ours[~same]
     return None
+
+
+def _same(new: xr.Variable, old: xr.Variable, dim: str) -> np.ndarray:
+    """Tell for each sample whether all its values agree; lazy ones are streamed."""
+    if dict(new.sizes) != dict(old.sizes):
+        return np.zeros(new.sizes[dim], dtype=bool)
+    agree = (new == old) | (new.isnull() & old.isnull())
+    return agree.all([other for other in new.dims if other != dim]).values
