@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import xarray as xr
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from tensorflow_free_tl.storage.chunks import CHUNK_BYTES
 from tensorflow_free_tl.storage.readers.files import reading
@@ -117,21 +117,30 @@ def open_image(path: Path) -> Image.Image:
             image = Image.open(file, formats=_FORMATS)
         except Image.UnidentifiedImageError:
             raise ValueError(f"it is not a {', '.join(_FORMATS)} image") from None
-        _check_size(image.height, image.width)
+        if image.height * image.width > MAX_PIXELS:
+            raise ValueError(
+                f"{image.height}×{image.width} pixels is more than the limit of {MAX_PIXELS:,}"
+            )
         if image.format != "MPO" and getattr(image, "is_animated", False):
             raise ValueError("it holds several pages or frames; save each as its own image")
         if image.format == "PPM":
             _check_netpbm_length(image, path.read_bytes())
+        negative = _is_negative(image)
         ImageOps.exif_transpose(image, in_place=True)
     if image.format == "PPM" and image.mode == "I":
         return image.convert("I;16")
+    if negative:
+        return Image.fromarray(~np.asarray(image, dtype=np.uint16))
     return image
 
 
-def _check_size(rows: int, columns: int) -> None:
-    """Refuse a picture too large to decode safely."""
-    if rows * columns > MAX_PIXELS:
-        raise ValueError(f"{rows}×{columns} pixels is more than the limit of {MAX_PIXELS:,}")
+def _is_negative(image: Image.Image) -> bool:
+    """Pillow inverts a TIFF in which 0 is white only if it has 8 bits or fewer."""
+    return (
+        image.format == "TIFF"
+        and image.mode.startswith("I;16")
+        and image.getexif().get(ExifTags.Base.PhotometricInterpretation) == 0
+    )
 
 
 def _check_netpbm_length(image: Image.Image, data: bytes) -> None:

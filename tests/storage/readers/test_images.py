@@ -3,6 +3,7 @@ import zlib
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 from tensorflow_free_tl.storage.readers.images import read_background, read_images
@@ -54,6 +55,35 @@ def test_sixteen_bits_are_kept(tmp_path, rng, suffix):
     assert found.dtype == np.uint16
     np.testing.assert_array_equal(found[0], stored)
     assert pixels(tmp_path, size=(1, 1)).item() == pytest.approx(stored.mean(), rel=0.1)
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "ppm"])
+def test_sixteen_bit_colour_is_scaled_to_eight_bits(tmp_path, rng, suffix):
+    stored = rng.integers(0, 2**16, (6, 8, 3)).astype(">u2")
+    path = tmp_path / f"a.{suffix}"
+    if suffix == "tif":
+        tifffile.imwrite(path, stored, photometric="rgb")
+    elif suffix == "ppm":
+        path.write_bytes(b"P6\n8 6\n65535\n" + stored.tobytes())
+    else:
+        header = b"IHDR" + struct.pack(">IIBBBBB", 8, 6, 16, 2, 0, 0, 0)
+        rows = b"IDAT" + zlib.compress(b"".join(b"\0" + row.tobytes() for row in stored))
+        parts = [
+            struct.pack(">I", len(part) - 4) + part + struct.pack(">I", zlib.crc32(part))
+            for part in (header, rows, b"IEND")
+        ]
+        path.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(parts))
+    found = pixels(tmp_path, color=True)
+    assert found.dtype == np.uint8
+    np.testing.assert_allclose(found[0], stored / 257, atol=1)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_a_tiff_in_which_zero_is_white_is_not_read_as_a_negative(tmp_path, rng, dtype, compression):
+    shown = rng.integers(0, np.iinfo(dtype).max, (6, 8), dtype=dtype)
+    tifffile.imwrite(tmp_path / "a.tif", ~shown, photometric="miniswhite", compression=compression)
+    np.testing.assert_array_equal(pixels(tmp_path)[0], shown)
 
 
 def test_palette_images_give_their_colours(tmp_path):
