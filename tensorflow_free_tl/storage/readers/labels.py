@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -116,6 +117,8 @@ def _targets(table: Table, names: list[str], decimal: str | None, poses: bool) -
     if len(names) == 1 and not holds_numbers(cells := table.columns[names[0]]):
         if "" in cells:
             raise ValueError(f"{table.place(cells.index(''))}: the class {names[0]} is empty.")
+        if odd := next((cell for cell in cells if cell.casefold() in MISSING), None):
+            logger.warning("%s: %r is kept as a class.", table.place(cells.index(odd)), odd)
         return xr.DataArray(_names(cells), dims="sample")
     values = np.stack([read_numbers(table, name, decimal) for name in names], axis=1)
     if poses:
@@ -160,6 +163,8 @@ def _group(table: Table, name: str) -> np.ndarray:
 
 def _names(cells: list[str]) -> np.ndarray:
     """Keep names as typed, but say so if some differ only in case and may be meant as one."""
+    # macOS stores an accent apart from its letter, which would make two people of one.
+    cells = [unicodedata.normalize("NFC", cell) for cell in cells]
     spellings: dict[str, str] = {}
     for cell in dict.fromkeys(cells):
         if (first := spellings.setdefault(cell.casefold(), cell)) != cell:

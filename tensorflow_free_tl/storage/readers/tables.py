@@ -2,6 +2,7 @@
 
 import csv
 import io
+import unicodedata
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -35,7 +36,7 @@ class Table:
 
 def column_key(name: str) -> str:
     """Return a column's name without the differences that typing makes."""
-    return "_".join(name.casefold().split())
+    return "_".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
 def read_table(path: Path, keys: Collection[str]) -> Table:
@@ -92,7 +93,7 @@ def _rows(path: Path, text: str, delimiter: str, skipped: int) -> Iterator[tuple
     line = skipped + 1
     try:
         for row in reader:
-            cells = [cell.strip().replace("\N{NO-BREAK SPACE}", " ") for cell in row]
+            cells = [cell.strip("\0").strip().replace("\N{NO-BREAK SPACE}", " ") for cell in row]
             if any(cells):
                 yield line, cells
             line = skipped + reader.line_num + 1

@@ -26,6 +26,7 @@ SAVED_OTHERWISE = {
     "empty columns": CLEAN.replace("\n", ",,\n"),
     "index column": ",file,pan,tilt,person\n0,b2.png,-1.5,1200.25,ann\n1,sub/a1.png,30,,bob\n",
     "no-break spaces": CLEAN.replace(",30", ",\N{NO-BREAK SPACE}30"),
+    "padded with NUL": CLEAN.replace("ann", "ann\0\0"),
     "typeset minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
 }
 
@@ -84,6 +85,18 @@ def test_classes_and_padded_identifiers_stay_text(read):
     assert found["y"].values.tolist() == ["=1+1", "<b>"]
     assert found["person"].values.tolist() == ["007", "010"]
     assert found["series"].values.tolist() == [1, 2]
+
+
+def test_an_accent_gives_one_name_however_it_is_encoded(read):
+    joined, apart = "\N{LATIN SMALL LETTER E WITH ACUTE}", "e\N{COMBINING ACUTE ACCENT}"
+    text = f"file,{apart},person\nb2,{joined},{apart}\na1,{apart},{joined}\n"
+    found = read(text, targets=[joined])
+    assert found["y"].values.tolist() == found["person"].values.tolist() == [joined, joined]
+
+
+def test_a_class_that_looks_like_a_missing_value_is_reported(read, caplog):
+    assert read("file,kind\nb2,cat\na1,n/a\n")["y"].values.tolist() == ["cat", "n/a"]
+    assert "line 3: 'n/a' is kept as a class" in caplog.text
 
 
 def test_poses_are_measured_from_the_root(read):
