@@ -149,6 +149,17 @@ def test_fingerprint_follows_the_data(dataset, place):
     assert len(seen) == 3
 
 
+def test_fingerprint_follows_links_but_not_in_circles(tmp_path):
+    for name in ("source", "elsewhere"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "source" / "loop").symlink_to(tmp_path / "source")
+    (tmp_path / "source" / "more").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere" / "a").write_text("1")
+    before = fingerprint(tmp_path / "source")
+    (tmp_path / "elsewhere" / "a").write_text("22")
+    assert fingerprint(tmp_path / "source") != before
+
+
 @pytest.mark.filterwarnings("ignore:Consolidated metadata")
 @pytest.mark.parametrize("consolidated", [True, False])
 def test_a_variable_that_plain_xarray_added_is_read(dataset, store, consolidated):
