@@ -33,7 +33,8 @@ class BackgroundSubtraction(ImageFeature):
         The empty scene.
     threshold : float, optional
         The difference, in any channel, above which a pixel is foreground. By default it is 8% of
-        white, which is taken as 1, 255 or 65535 according to the background.
+        white, which is taken as 1, 255 or 65535 according to the frames' type, or else to the
+        background.
     """
 
     def __init__(self, background: Any, threshold: float | None = None) -> None:
@@ -43,7 +44,7 @@ class BackgroundSubtraction(ImageFeature):
     def _recipe(self, shape: tuple[int, ...], dtype: np.dtype) -> Recipe:
         if self.background is None:
             raise ValueError("Background subtraction needs a background.")
-        compute = partial(_masked, _scene(self.background, self.threshold, shape))
+        compute = partial(_masked, _scene(self.background, self.threshold, shape, dtype))
         return Recipe(compute, shape, tuple(range(len(shape))), dtype=dtype)
 
 
@@ -71,7 +72,9 @@ class SilhouetteHOG(ImageFeature):
     def _recipe(self, shape: tuple[int, ...], dtype: np.dtype) -> Recipe:
         if self.background is None and self.threshold is not None:
             raise ValueError("threshold needs a background to compare the frames with.")
-        scene = None if self.background is None else _scene(self.background, self.threshold, shape)
+        scene = None
+        if self.background is not None:
+            scene = _scene(self.background, self.threshold, shape, dtype)
         grid = check_pair("grid", self.grid, shape)
         compute = partial(_descriptors, scene, grid)
         return Recipe(compute, (*grid, N_BINS), ("row", "column", "bin"))
@@ -83,20 +86,26 @@ class _Scene:
     threshold: float
 
 
-def _scene(background: Any, threshold: float | None, shape: tuple[int, ...]) -> _Scene:
+def _scene(
+    background: Any, threshold: float | None, shape: tuple[int, ...], dtype: np.dtype
+) -> _Scene:
     background = np.asarray(background)
     if background.shape != shape:
         raise ValueError(f"The background has shape {background.shape}, but a frame has {shape}.")
     if threshold is None:
-        brightest = background.max()
-        if background.dtype == np.uint16 or brightest > 255:
-            white = 65535
-        else:
-            white = 1 if background.dtype.kind in "bf" and brightest <= 1 else 255
-        threshold = THRESHOLD_SHARE * white
+        threshold = THRESHOLD_SHARE * _white(background, dtype)
     if not isinstance(threshold, Real) or not 0 <= float(threshold) < np.inf:
         raise ValueError(f"threshold must be a number of at least 0, not {threshold!r}.")
     return _Scene(background.astype(np.float32), float(threshold))
+
+
+def _white(background: np.ndarray, frame_dtype: np.dtype) -> int:
+    if frame_dtype in (np.uint8, np.uint16):
+        return int(np.iinfo(frame_dtype).max)
+    brightest = background.max()
+    if background.dtype == np.uint16 or brightest > 255:
+        return 65535
+    return 1 if background.dtype.kind in "bf" and brightest <= 1 else 255
 
 
 def _silhouettes(scene: _Scene | None, frames: np.ndarray) -> np.ndarray:

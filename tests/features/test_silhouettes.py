@@ -44,6 +44,14 @@ def test_the_default_threshold_follows_the_pixel_type(scene, rescale):
     np.testing.assert_allclose(found[0], figure, rtol=1e-6)
 
 
+@pytest.mark.parametrize(("dtype", "scale"), [(np.uint8, 1), (np.uint16, 257)])
+def test_integer_frames_set_the_threshold_when_the_background_is_dark_floats(scene, dtype, scale):
+    background, figure, frame = (array.astype(dtype) * scale for array in scene)
+    noisy = np.where(figure > 0, figure, frame - background)
+    found = BackgroundSubtraction(np.zeros(background.shape)).transform(noisy[None])
+    np.testing.assert_array_equal(found[0], figure)
+
+
 def test_a_large_detached_part_and_a_change_in_one_channel_count():
     frame = np.zeros((1, 20, 20, 3), np.uint8)
     frame[0, 2:10, 2:10, 2] = frame[0, 14:17, 14:17, 0] = 200
