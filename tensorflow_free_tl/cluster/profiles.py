@@ -56,6 +56,9 @@ def _memory(text: str) -> str:
 
 Word = Annotated[str, AfterValidator(_word)]
 Line = Annotated[str, AfterValidator(_line)]
+# These reach a job's script in quotes, where a shell would not expand ~.
+WorkerPath = Annotated[Line, AfterValidator(os.path.expanduser)]
+Seconds = Annotated[float, BeforeValidator(_not_boolean), Field(gt=0, allow_inf_nan=False)]
 Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=1, le=MAX_WORKERS)]
 
 
@@ -81,11 +84,11 @@ class Profile(_Table):
     workers: Count | None = None
     threads: Count | None = None
     memory_limit: Annotated[str, AfterValidator(_memory)] | None = None
-    timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    timeout: Seconds | None = None
     tls: Certificates | bool | None = None
     host: Word | None = None
     interface: Word | None = None
-    local_directory: Line | None = None
+    local_directory: WorkerPath | None = None
     address: str | None = None
     scheduler_file: Path | None = None
     queue: Word | None = None
@@ -93,7 +96,7 @@ class Profile(_Table):
     walltime: Word | None = None
     directives: tuple[Line, ...] = ()
     prologue: tuple[str, ...] = ()
-    python: Line | None = None
+    python: WorkerPath | None = None
     log_directory: Path = Path("~/.tftl/cluster")
     options: dict[str, Any] = Field(default_factory=dict)
 

@@ -1,12 +1,14 @@
 import os
 import subprocess
+import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 from tensorflow_free_tl.cluster.batch import count_workers, job_options
 from tensorflow_free_tl.cluster.jobs import CLUSTERS
-from tensorflow_free_tl.cluster.local import worker_environments
+from tensorflow_free_tl.cluster.local import visible_gpus, worker_environments
 from tensorflow_free_tl.cluster.network import listening_ip, security_for
 from tensorflow_free_tl.cluster.profiles import Profile, find_profile
 
@@ -63,6 +65,7 @@ def test_bad_flags_are_named(arguments, message):
         (SLURM + "queue = 'a; rm b'", "must be one word"),
         (SLURM + 'directives = ["-x\\nrm b"]', "must be one line"),
         (SLURM + "workers = true", "workers should be"),
+        (SLURM + "timeout = true", "timeout should be"),
     ],
 )
 def test_bad_profiles_are_named(tmp_path, text, message):
@@ -75,6 +78,13 @@ def test_paths_start_at_the_profile(tmp_path):
     profile = read(tmp_path, text)
     assert (profile.scheduler_file, profile.tls.cert) == (tmp_path / "s.json", tmp_path / "b")
     assert profile.tls.key == Path.home() / "c"
+
+
+def test_a_tilde_in_a_workers_path_is_the_home_folder(tmp_path):
+    text = "log_directory = '.'\npython = '~/env/python'\nlocal_directory = '~/spill'"
+    script = script_for(read(tmp_path, SLURM + text))
+    assert f"{Path.home()}/env/python" in script
+    assert f"{Path.home()}/spill" in script
 
 
 def test_tls_is_on_beyond_loopback_unless_the_profile_opts_out():
@@ -118,6 +128,15 @@ def test_each_gpu_gets_one_worker(tmp_path):
     profile = read(tmp_path, SLURM + "log_directory = '.'")
     assert "#SBATCH --gres=gpu:1" in script_for(profile, "cuda")
     assert "--gres" not in script_for(profile)
+
+
+def test_gpus_are_named_as_the_environment_names_them(monkeypatch):
+    cupy = mock.Mock(**{"cuda.runtime.getDeviceCount.return_value": 2})
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5, 2,-1")
+    assert visible_gpus() == ["5", "2"]
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    assert visible_gpus() == ["0", "1"]
 
 
 def test_an_allocation_sets_the_workers_threads_and_memory(tmp_path, monkeypatch):
