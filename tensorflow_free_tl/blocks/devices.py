@@ -20,6 +20,11 @@ def _cupy() -> Any:
     return cupy
 
 
+def gpu_count() -> int:
+    """Return how many GPUs this process may use; refuse if there is none."""
+    return _cupy().cuda.runtime.getDeviceCount()
+
+
 def free_gpu_bytes() -> int:
     """Return the memory that this process can still take on its GPU; refuse if there is none."""
     cupy = _cupy()

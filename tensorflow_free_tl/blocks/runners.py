@@ -25,6 +25,23 @@ from tensorflow_free_tl.blocks.threads import thread_count, thread_map
 Chunks = Mapping[Hashable, Any]
 Held = tuple[DaskArray, Chunks, Mapping[Hashable, str]]
 
+#: The Dask setting for how long a pass waits while its cluster has no worker.
+NO_WORKERS_TIMEOUT = "tftl.no-workers-timeout"
+
+
+class Absence:
+    """Times how long a cluster has been without workers, for which Dask would wait for ever."""
+
+    def __init__(self, client: Any) -> None:
+        self._client, self._last_seen = client, time.monotonic()
+
+    def exceeds(self, seconds: float) -> bool:
+        """Look for workers, and tell whether none has been seen for this long."""
+        if self._client.nthreads():
+            self._last_seen = time.monotonic()
+            return False
+        return time.monotonic() - self._last_seen > seconds
+
 
 class ThreadRunner:
     """Runs pieces in this process."""
@@ -143,8 +160,8 @@ class ClusterRunner:
         """Return the future's result once the steps are done too, unless all workers are gone."""
         from distributed import wait
 
-        patience = parse_timedelta(dask.config.get("tftl.no-workers-timeout", "5 minutes"))
-        last_seen = time.monotonic()
+        patience = parse_timedelta(dask.config.get(NO_WORKERS_TIMEOUT, "5 minutes"))
+        absence = Absence(self.client)
         while True:
             try:
                 wait([future, *steps], timeout=0.5)
@@ -156,12 +173,10 @@ class ClusterRunner:
                 progress.report(title, len(steps) or 1, len(steps) or 1)
                 return result
             progress.report(title, sum(step.done() for step in steps), len(steps) or 1)
-            if self.client.nthreads():
-                last_seen = time.monotonic()
-            elif time.monotonic() - last_seen > patience:
+            if absence.exceeds(patience):
                 raise RuntimeError(
                     f"The cluster has had no workers for {patience:g} s. Start some and run the "
-                    "job again, or raise the Dask setting tftl.no-workers-timeout."
+                    f"job again, or raise the Dask setting {NO_WORKERS_TIMEOUT}."
                 )
 
 

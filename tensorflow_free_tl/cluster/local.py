@@ -12,6 +12,7 @@ from dask.system import CPU_COUNT
 from distributed import Nanny, Scheduler, SpecCluster
 from distributed.system import MEMORY_LIMIT
 
+from ..blocks.devices import gpu_count
 from .network import STATUS_PAGE, listening_ip, security_for
 from .profiles import MIN_MEMORY_BYTES, Profile
 from .tuning import WORKER_ENVIRONMENT, environment_restored
@@ -76,17 +77,6 @@ def worker_environments(profile: Profile, gpus: list[str] | None) -> list[dict[s
 
 def visible_gpus() -> list[str]:
     """Return the GPUs that this process may use, as CUDA_VISIBLE_DEVICES names them."""
-    try:
-        import cupy
-
-        count = cupy.cuda.runtime.getDeviceCount()
-    except (ImportError, RuntimeError) as error:
-        raise ValueError(
-            f"device='cuda' needs a GPU and CuPy (tensorflow_free_tl[gpu]): {error}"
-        ) from None
-    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return (
-        [gpu.strip() for gpu in listed.split(",")][:count]
-        if listed
-        else list(map(str, range(count)))
-    )
+    count, listed = gpu_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    names = listed.split(",") if listed else map(str, range(count))
+    return [name.strip() for name in names][:count]

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 import dask
 from distributed import Client, Future
 
+from ..blocks.runners import NO_WORKERS_TIMEOUT, Absence
+
 logger = logging.getLogger(__name__)
 
 _SECONDS_FOR_STRAGGLERS = 30.0
@@ -43,29 +45,29 @@ def await_workers(
 def watched(client: Client, patience: float, replenish: Callable[[], object]) -> Iterator[None]:
     """Replace lost workers, and fail the work once there has been none for `patience` seconds.
 
-    Dask itself would wait for ever.
+    This covers any work on a client of ours. Passes also time themselves, since they may run on a
+    user's client, whose other work must not be cancelled.
     """
     finished, deserted = threading.Event(), threading.Event()
 
     def watch() -> None:
-        last_seen = time.monotonic()
+        absence = Absence(client)
         while not finished.wait(min(_SECONDS_BETWEEN_CHECKS, patience / 4)):
             if client.status != "running":
                 return
             with contextlib.suppress(OSError):
                 replenish()
-                if client.nthreads():
-                    last_seen = time.monotonic()
-                    deserted.clear()
-                elif time.monotonic() > last_seen + patience:
+                if absence.exceeds(patience):
                     deserted.set()
                     client.cancel([Future(key, client) for key in list(client.futures)])
+                else:
+                    deserted.clear()
 
     watcher = threading.Thread(target=watch, name="tftl-watcher", daemon=True)
     watcher.start()
     try:
         # Passes have a limit of their own, which must not cut a longer wait for the queue short.
-        with dask.config.set({"tftl.no-workers-timeout": 2 * patience}):
+        with dask.config.set({NO_WORKERS_TIMEOUT: 2 * patience}):
             yield
     except Exception as error:
         if deserted.is_set():
