@@ -75,3 +75,9 @@ def test_errors_never_quote_a_password(bucket, scheme):
         open_store(f"{scheme}://me:{password}@host/a.zarr")
     assert password not in "".join(traceback.format_exception(caught.value))
     assert "host/a.zarr" in str(caught.value)
+
+
+def test_names_that_urls_escape_survive_renaming(dataset, place):
+    renamed = dataset.rename(x="é 50%+[a]#?")
+    write_store(renamed, f"{place}/my données+1.zarr")
+    xr.testing.assert_identical(open_store(f"{place}/my données+1.zarr").compute(), renamed)
