@@ -17,7 +17,6 @@ import numpy as np
 from .locations import Location
 
 CHUNK_BYTES = 16 * 2**20
-METADATA = "zarr.json"
 
 # A new version of an array takes the spelling of chunk keys that the old one does not use.
 _SPELLINGS = (

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from .locations import PRIVATE, Folder, Location, PathLike, locate, locate_file, redact
 from .locks import beside, exclusive
-from .manifests import read_manifest
+from .manifests import ROOT, read_manifest
 
 #: The file in which an unfinished write lists the arrays that it may have touched.
 PENDING = f"{PRIVATE}pending"
@@ -63,7 +63,7 @@ def _occupant(location: Location) -> str | None:
         return None
     if manifest := read_manifest(location):
         return manifest.kind
-    return None if PENDING in names and "zarr.json" not in names else "folder"
+    return None if PENDING in names and ROOT not in names else "folder"
 
 
 def _check_writable(path: Path) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from .encoding import choose_encoding, decode, values_of
+from .manifests import ROOT
 
 _NAME_LENGTH = 100
 
@@ -34,7 +35,7 @@ class Flattener:
 
     def __init__(self) -> None:
         self.leaves: dict[str, Leaf] = {}
-        self._taken = {"zarr.json"}
+        self._taken = {ROOT}
         self._axes: dict[str, list[tuple[str, int, Any]]] = {}
 
     def flatten(self, value: Any, place: str = "") -> Any:

@@ -10,12 +10,12 @@ from typing import Any
 import xarray as xr
 
 from .appending import conform, sample_dim
-from .chunks import CHUNK_BYTES, METADATA, Layout, parse_layout, read_array, rows_per_chunk
+from .chunks import CHUNK_BYTES, Layout, parse_layout, read_array, rows_per_chunk
 from .commits import Transaction, transaction
 from .encoding import TYPE, choose_encoding, decode, own_attrs
 from .foreign import open_foreign
 from .locations import PRIVATE, Location, PathLike, locate, redact
-from .manifests import Manifest, read_manifest
+from .manifests import ROOT, Manifest, read_manifest
 from .streaming import Upload, lazy_array, storable_values, write_all
 
 
@@ -208,7 +208,7 @@ def chunk_stamps(path: PathLike, name: str, dim: str | None) -> list[tuple[int, 
     if layout is None or layout.dims[:1] != (dim,):
         return []
     grid = [
-        sorted(item for item in location.stamps(other).items() if METADATA not in item[0])
+        sorted(item for item in location.stamps(other).items() if ROOT not in item[0])
         for other, document in manifest.arrays.items()
         if dim not in (document.get("dimension_names") or ())
     ]

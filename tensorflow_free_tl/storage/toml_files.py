@@ -20,15 +20,6 @@ Model = TypeVar("Model", bound="BaseModel")
 MAX_TOML_BYTES = 2**20
 
 
-def read_toml(path: str | os.PathLike[str], model: type[Model]) -> Model:
-    """Return a TOML file as an instance of `model`, or raise ValueError naming each fault."""
-    mapping = load_toml(path)
-    try:
-        return validated(model, mapping)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
-
-
 def load_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
     """Return a TOML file as a mapping, or raise ValueError quoting the line at fault."""
     file = Path(path).expanduser()

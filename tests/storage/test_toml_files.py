@@ -1,9 +1,10 @@
+import re
 from typing import Literal
 
 import pytest
 from pydantic import BaseModel
 
-from tensorflow_free_tl.storage.toml_files import read_toml
+from tensorflow_free_tl.storage.toml_files import load_toml, validated
 
 
 class Fit(BaseModel, extra="forbid"):
@@ -19,7 +20,7 @@ class Job(BaseModel, extra="forbid"):
 
 def read(tmp_path, text, encoding="utf-8"):
     (tmp_path / "job.toml").write_bytes(text.encode(encoding))
-    return read_toml(tmp_path / "job.toml", Job)
+    return validated(Job, load_toml(tmp_path / "job.toml"))
 
 
 def test_a_file_saved_on_windows_reads_the_same(tmp_path):
@@ -43,9 +44,8 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
     ids=lambda text: text[:30],
 )
 def test_a_fault_is_named_with_its_fix(tmp_path, text, message):
-    with pytest.raises(ValueError, match=r"job\.toml") as caught:
+    with pytest.raises(ValueError, match=re.escape(message)):
         read(tmp_path, text)
-    assert message in str(caught.value)
 
 
 def test_another_encoding_is_named(tmp_path):
