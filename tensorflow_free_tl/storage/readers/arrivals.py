@@ -3,6 +3,10 @@
 import numpy as np
 import xarray as xr
 
+from tensorflow_free_tl.storage.chunks import CHUNK_BYTES, rows_per_chunk
+
+_BATCH_BYTES = 4 * CHUNK_BYTES
+
 
 def new_samples(source: xr.Dataset, stored: xr.Dataset, dim: str) -> xr.Dataset:
     """Return `source` without the samples that are stored already.
@@ -26,11 +30,11 @@ def new_samples(source: xr.Dataset, stored: xr.Dataset, dim: str) -> xr.Dataset:
     if not known.size:
         return source
     if changed := _changed(source, stored, dim, known, places[known]):
-        name, positions = changed
+        name, position = changed
         raise ValueError(
-            f"Cannot append: {positions.size} of the {dim} labels, such as "
-            f"{source.indexes[dim][positions[0]]}, are in the store already but with another "
-            f"{name!r}. Give new samples new names, or ingest everything again with overwrite."
+            f"Cannot append: {dim} labels such as {source.indexes[dim][position]} are in the "
+            f"store already but with another {name!r}. Give new samples new names, or ingest "
+            "everything again with overwrite."
         )
     return source.isel({dim: np.flatnonzero(places < 0)})
 
@@ -52,21 +56,26 @@ def _n_known(source: xr.Dataset, stored: xr.Dataset, dim: str) -> int:
 
 def _changed(
     source: xr.Dataset, stored: xr.Dataset, dim: str, ours: np.ndarray, theirs: np.ndarray
-) -> tuple[str, np.ndarray] | None:
-    """Name a variable that differs between paired samples, and those of `ours` in which it does."""
+) -> tuple[str, int] | None:
+    """Name a variable that differs between paired samples, and the first such one of `ours`."""
     names = [name for name in source.variables if name != dim and name in stored.variables]
     # Variables in memory go first, since a difference there saves reading the images.
     for name in sorted(names, key=lambda name: source.variables[name].chunks is not None):
-        if dim in source.variables[name].dims:
-            new = source.variables[name].isel({dim: ours})
-            same = _same(new, stored.variables[name].isel({dim: theirs}), dim)
+        new, old = source.variables[name], stored.variables[name]
+        if dim not in new.dims:
+            continue
+        # Given all samples at once, Dask can hold one side whole before it reads the other.
+        step = rows_per_chunk(new.transpose(dim, ...).shape, new.dtype, _BATCH_BYTES)
+        for start in range(0, len(ours), step):
+            batch = slice(start, start + step)
+            same = _same(new.isel({dim: ours[batch]}), old.isel({dim: theirs[batch]}), dim)
             if not same.all():
-                return str(name), ours[~same]
+                return str(name), int(ours[start + same.argmin()])
     return None
 
 
 def _same(new: xr.Variable, old: xr.Variable, dim: str) -> np.ndarray:
-    """Tell for each sample whether all its values agree; lazy ones are streamed."""
+    """Tell for each sample whether all its values agree."""
     if dict(new.sizes) != dict(old.sizes):
         return np.zeros(new.sizes[dim], dtype=bool)
     agree = (new == old) | (new.isnull() & old.isnull())
