@@ -18,14 +18,14 @@ import sys, time
 from tensorflow_free_tl.cli import main
 from tensorflow_free_tl.storage.remote import Bucket
 
-upload = Bucket.write
+move = Bucket.move
 
-def stall(self, key, *parts):
-    upload(self, key, *parts)
+def stall(self, source, key):
+    move(self, source, key)
     if key.startswith("x/"):
         time.sleep(600)
 
-Bucket.write = stall
+Bucket.move = stall
 main()
 """
 
