@@ -14,8 +14,8 @@ from tests.problems import planted
 def speed():
     X, Y = humaneva()
     ranks, alphas = [1, 2, 4, 8], list(np.geomspace(0.01, 1000, 6))
-    ours, model = timed(lambda: TensorRidgeCV(ranks, alphas=alphas).fit(X, Y), 1)
-    grid = GridSearchCV(TensorRidge(), {"rank": ranks, "alpha": alphas})
+    ours, model = timed(lambda: TensorRidgeCV(ranks, alphas=alphas, cv=5).fit(X, Y), 1)
+    grid = GridSearchCV(TensorRidge(), {"rank": ranks, "alpha": alphas}, cv=5)
     theirs, _ = timed(lambda: grid.fit(X, Y), 1)
     met = theirs / ours >= 3 and model.n_passes_ <= 2
     yield (

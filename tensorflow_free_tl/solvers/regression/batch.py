@@ -12,7 +12,7 @@ from tensorflow_free_tl.solvers.regression.penalties import Penalty
 Batch: TypeAlias = dict[str, np.ndarray]
 """Arrays with one model per row. The models' definition is in these:
 
-- ``output``: the column of y.
+- ``output``: the column of y. ``source``: which samples, if the batch is fitted to several sets.
 - ``strength``: multiplies the penalty; the loss has weight one.
 - ``epsilon`` and ``h``: the insensitive loss's half-width, and how far its kinks are rounded
   (at first by ``widest_h``).

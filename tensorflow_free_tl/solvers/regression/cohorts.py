@@ -49,6 +49,7 @@ class Cohort:
         spread, moments = self.spread[which], self.moments
         return {
             "output": self.outputs[which],
+            "source": np.zeros(len(which), int),
             "strength": strength,
             "epsilon": 0.1 * spread if epsilon is None else np.full(len(which), float(epsilon)),
             "h": 0.3 * spread,

@@ -1,7 +1,7 @@
 """Fits a cohort's models of one rank along its route, for any number of strengths in turn."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -10,13 +10,14 @@ from scipy.linalg import solve_triangular
 
 from tensorflow_free_tl.algebra import cp
 from tensorflow_free_tl.blocks.block import Block, Placed
-from tensorflow_free_tl.solvers.regression.batch import Batch, Objective
+from tensorflow_free_tl.solvers.regression.batch import Batch, Objective, joined, take
 from tensorflow_free_tl.solvers.regression.cohorts import Cohort, ridge_solutions
 from tensorflow_free_tl.solvers.regression.iterative import Iterative
-from tensorflow_free_tl.solvers.regression.lockstep import Steps
+from tensorflow_free_tl.solvers.regression.lockstep import Steps, together
 from tensorflow_free_tl.solvers.regression.loop import minimise
 from tensorflow_free_tl.solvers.regression.routes import Route
-from tensorflow_free_tl.solvers.regression.sources import Held, pivoted_root, selected
+from tensorflow_free_tl.solvers.regression.sources import Held, Source, pivoted_root, selected
+from tensorflow_free_tl.solvers.regression.systems import Primal, System
 
 Fitter: TypeAlias = Callable[[Batch], Steps[Batch]]
 """Returns the fitted models, with their dense ``tensors``."""
@@ -48,12 +49,36 @@ def fitter(cohort: Cohort, route: Route, objective: Objective) -> Steps[Fitter]:
             _in_span, samples, *pivoted_root(samples @ samples.T), rows, route, objective
         )
     system = Iterative(cohort.covariance) if isinstance(route.system, Iterative) else route.system
+    return _Descent(objective, [cohort.stand_in or cohort.passes], system)
 
-    def fit(models: Batch) -> Steps[Batch]:
-        models = yield from minimise(models, objective, cohort.stand_in or cohort.passes, system)
-        return models | {"tensors": cp.dense(models["factors"], route.shape)}
 
-    return fit
+@dataclass(frozen=True)
+class _Descent:
+    objective: Objective
+    sources: list[Source]
+    system: System
+
+    def __call__(self, models: Batch) -> Steps[Batch]:
+        models = yield from minimise(models, self.objective, self.sources, self.system)
+        return models | {"tensors": cp.dense(models["factors"], self.objective.shape)}
+
+
+def fit_each(fitters: Sequence[Fitter], batches: Sequence[Batch], most: int) -> Steps[list[Batch]]:
+    """Fit each batch by its own fitter, all to one objective.
+
+    Small batches are joined, up to `most` models, since their time goes on calls and not on sums.
+    """
+    descents = [f for f in fitters if isinstance(f, _Descent) and isinstance(f.system, Primal)]
+    each = most // max(len(batch["output"]) for batch in batches)
+    if len(descents) < len(fitters) or each < 2:
+        return (yield from together([f(b) for f, b in zip(fitters, batches, strict=True)]))
+    groups, fits = np.array_split(np.arange(len(batches)), -(-len(batches) // each)), []
+    for group in groups:
+        models = joined([batches[i] for i in group])
+        models["source"] = np.repeat(group - group[0], [len(batches[i]["output"]) for i in group])
+        fits.append(replace(descents[0], sources=[descents[i].sources[0] for i in group])(models))
+    pairs = zip(groups, (yield from together(fits)), strict=True)
+    return [take(found, found["source"] == i) for group, found in pairs for i in range(len(group))]
 
 
 def _gathered(output: int, block: Block) -> dict[str, Any] | None:
@@ -115,7 +140,7 @@ def _in_span(
     models = yield from minimise(
         models | {"factors": start[:, None]},
         replace(objective, shape=(len(pivots),)),
-        Held(Block(features, (0,), rows)),
+        [Held(Block(features, (0,), rows))],
         route.system,
     )
     duals = np.zeros((len(start), len(samples)))

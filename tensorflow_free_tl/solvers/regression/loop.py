@@ -1,6 +1,7 @@
 """Damped Newton steps over all modes at once, for a batch of independent models."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -17,20 +18,25 @@ _GAP_ALLOWANCE = 3
 # Newton's extra term helps near a minimum and misleads far from one.
 _NEAR = 0.005
 _STUCK = 1e7
-_CARRIED = ("output", "strength", "epsilon", "null", "unit", "index")
+_CARRIED = ("output", "strength", "epsilon", "null", "unit", "index", "source")
 
 
-def minimise(models: Batch, objective: Objective, source: Source, system: System) -> Steps[Batch]:
-    """Fit the models from their present factors. Each iteration costs one sum over the samples."""
-    n_models = len(models["output"])
+def minimise(
+    models: Batch, objective: Objective, sources: Sequence[Source], system: System
+) -> Steps[Batch]:
+    """Fit the models from their present factors. Each iteration costs one sum over the samples.
+
+    Only the primal system takes several sources; ``source`` then has each model's, in order.
+    """
+    n_models, source = len(models["output"]), sources[0]
     result = {name: values.copy() for name, values in models.items()} | {
         "objective": np.empty(n_models),
         "n_iter": np.zeros(n_models, int),
         "converged": np.zeros(n_models, bool),
     }
     history = []
-    lots = _lots(models, objective, source, system)
-    point = yield from evaluated(_first(models, objective), objective, source, system.form, lots)
+    lots = _lots(models, objective, min(s.n_drawable for s in sources), system)
+    point = yield from evaluated(_first(models, objective), objective, sources, system.form, lots)
     system.prepare(point, objective)
     for iteration in range(1, objective.max_iter + 2):
         history.append(np.full(n_models, np.nan))
@@ -49,18 +55,18 @@ def minimise(models: Batch, objective: Objective, source: Source, system: System
         moved = yield from system.corrected(moved, point, objective, source)
         # A fit that takes many steps may be held back by what the drawn samples lack.
         lots = min(N_LOTS, 2 * lots) if iteration > 6 else lots
-        trial = yield from evaluated(moved, objective, source, system.form, lots)
+        trial = yield from evaluated(moved, objective, sources, system.form, lots)
         point = _better(point, trial, proposal, objective, system)
     return result | {"history": np.column_stack(history)}
 
 
-def _lots(models: Batch, objective: Objective, source: Source, system: System) -> int:
+def _lots(models: Batch, objective: Objective, n_drawable: float, system: System) -> int:
     """Return how many lots give a Hessian good enough to step by; the minimum is unaffected."""
-    if system.form != "matrix" or len(objective.shape) == 1 or source.n_drawable < FEWEST_DRAWN:
+    if system.form != "matrix" or len(objective.shape) == 1 or n_drawable < FEWEST_DRAWN:
         return N_LOTS
     wanted = max(FEWEST_DRAWN, 30 * models["factors"][0].size)
     # Under the insensitive loss only the few samples near a kink have any curvature.
-    share = wanted * (1 if objective.loss.quadratic else 8) / source.n_drawable
+    share = wanted * (1 if objective.loss.quadratic else 8) / n_drawable
     return math.ceil(N_LOTS * share) if share < 0.5 else N_LOTS
 
 

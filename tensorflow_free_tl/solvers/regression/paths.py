@@ -7,10 +7,10 @@ import numpy as np
 
 from tensorflow_free_tl.solvers.regression.batch import Batch, Objective, take
 from tensorflow_free_tl.solvers.regression.cohorts import Cohort
-from tensorflow_free_tl.solvers.regression.fitters import Fitter, fitter, needs_start
+from tensorflow_free_tl.solvers.regression.fitters import Fitter, fit_each, fitter, needs_start
 from tensorflow_free_tl.solvers.regression.fitting import continued
 from tensorflow_free_tl.solvers.regression.lockstep import Steps, together
-from tensorflow_free_tl.solvers.regression.problem import Problem
+from tensorflow_free_tl.solvers.regression.problem import BATCH_BYTES, Problem
 from tensorflow_free_tl.solvers.regression.routes import Rank, Route
 
 N_STRENGTHS = 16
@@ -92,9 +92,11 @@ def _restart(
     trapped = np.zeros(len(which), bool)
     for probing in (True, False):
         wanted = worst & warm if probing else ~worst & trapped
-        jobs = [(i, np.flatnonzero(row)) for i, row in enumerate(wanted) if row.any()]
-        fits = [folds[i].validated(folds[i].fresh(which[o], grid[best[o], o])) for i, o in jobs]
-        for (i, some), models in zip(jobs, (yield from together(fits)), strict=True):
+        if not (jobs := [(i, np.flatnonzero(row)) for i, row in enumerate(wanted) if row.any()]):
+            return
+        fresh = [folds[i].fresh(which[some], grid[best[some], some]) for i, some in jobs]
+        fitted = yield from _validated([folds[i] for i, _ in jobs], fresh)
+        for (i, some), models in zip(jobs, fitted, strict=True):
             lower = models["objective"] < reached[i, some]
             errors[best[some[lower]], i, some[lower]] = models["error"][lower]
             trapped[some] |= models["objective"] < _TRAPPED * reached[i, some]
@@ -119,7 +121,7 @@ def _walk(
     for step in order:
         if step != order[0]:
             batches = [continued(models, grid[step, active]) for models in batches]
-        batches = yield from together([f.validated(m) for f, m in zip(folds, batches, strict=True)])
+        batches = yield from _validated(folds, batches)
         errors[step][:, active] = [models["error"] for models in batches]
         objectives[step][:, active] = [models["objective"] for models in batches]
         mean = errors[step].mean(axis=0)[active]
@@ -163,6 +165,11 @@ class _Fold:
             )
         return models
 
-    def validated(self, models: Batch) -> Steps[Batch]:
-        models = yield from self.fit(models)
-        return models | {"error": (yield from self.problem.errors(models, self.train, self.test))}
+
+def _validated(folds: list[_Fold], batches: list[Batch]) -> Steps[list[Batch]]:
+    """Fit a batch on each fold, and add each model's validation ``error``."""
+    most = BATCH_BYTES // max(fold.route.n_bytes for fold in folds)
+    fitted = yield from fit_each([fold.fit for fold in folds], batches, most)
+    pairs = zip(folds, fitted, strict=True)
+    errors = yield from together([f.problem.errors(models, f.train, f.test) for f, models in pairs])
+    return [models | {"error": error} for models, error in zip(fitted, errors, strict=True)]

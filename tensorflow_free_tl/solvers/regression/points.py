@@ -1,14 +1,17 @@
 """The objective, its gradient and its normal equations at given factors."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import pairwise, starmap
 
 import numpy as np
 
 from tensorflow_free_tl.algebra import cp
 from tensorflow_free_tl.algebra.projection import Projector
-from tensorflow_free_tl.solvers.regression.batch import Batch, Objective
+from tensorflow_free_tl.solvers.regression.batch import Batch, Objective, joined, take
 from tensorflow_free_tl.solvers.regression.kernels import N_LOTS, Form, Linearisation, Residuals
-from tensorflow_free_tl.solvers.regression.lockstep import Steps
+from tensorflow_free_tl.solvers.regression.lockstep import Steps, together
 from tensorflow_free_tl.solvers.regression.sources import Source
 
 
@@ -65,42 +68,32 @@ def linearisation(
 
 
 def evaluated(
-    models: Batch,
-    objective: Objective,
-    source: Source,
-    form: Form,
-    lots: int,
+    models: Batch, objective: Objective, sources: Sequence[Source], form: Form, lots: int
 ) -> Steps[Batch]:
     """Return the models with their sums, the intercept eliminated from the gradient."""
     shape, penalty = objective.shape, objective.penalty
     factors, strength = models["factors"], models["strength"]
     point = models | {"tensors": cp.dense(factors, shape)}
-    # The dual route may already hold the longest mode's design at these factors.
-    modes = cp.shorter_modes(shape) if "cholesky" in models else None
-    kernel = linearisation(point, objective, source, form, modes)
     # The Hessian only has to point the way; the gradient, in float64, says where the minimum is.
-    single = source.benign and form == "matrix" and strength.max() < 1e20
-    sums = yield from source.sum(replace(kernel, lots=lots, single=single))
-    if lots < N_LOTS:
-        scale = (sums["curvature"] / sums["drawn"])[:, None]
-        sums["mean_design"], sums["normal"] = (
-            sums["mean_design"] * scale,
-            sums["normal"] * scale[..., None],
-        )
+    single = form == "matrix" and all(s.benign for s in sources) and strength.max() < 1e20
+    summed = partial(_summed, objective, form, lots, single)
+    if len(sources) == 1:
+        sums = yield from summed(point, sources[0])
+    else:
+        edges = pairwise(np.searchsorted(point["source"], range(len(sources) + 1)))
+        spans = zip(starmap(slice, edges), sources, strict=True)
+        parts = [summed(take(point, span), s) for span, s in spans if span.start < span.stop]
+        sums = joined((yield from together(parts)))
     value = sums["exact"] + strength * penalty.value(factors, point["tensors"])
-    if source.constant is not None:
-        value += source.constant[_columns(models["output"], source)]
-    slope, curvature = sums["slope"] * source.has_intercept, sums["curvature"]
-    mean_design = sums["mean_design"] * (source.has_intercept / curvature[:, None])
+    has_intercept = sources[0].has_intercept
+    slope, curvature = sums["slope"] * has_intercept, sums["curvature"]
+    mean_design = sums["mean_design"] * (has_intercept / curvature[:, None])
     if objective.loss.quadratic and lots == N_LOTS:
         # Curvature is then the same as weight, by which the design is centred already.
         mean_design = np.zeros((len(factors), factors[0].size))
     metrics = 2 * strength[:, None, None, None] * penalty.metrics(factors, shape)
 
-    dense_gradient = sums["gradient"]
-    if source.centre is not None:
-        dense_gradient = dense_gradient - slope[:, None] * source.centre
-    point["loss_gradient"] = dense_gradient
+    dense_gradient = point["loss_gradient"] = sums["gradient"]
     if penalty.on_dense:
         dense_gradient = dense_gradient + 2 * strength[:, None] * point["tensors"]
     gradient = cp.pulled_back(dense_gradient, factors, shape)
@@ -122,3 +115,22 @@ def evaluated(
     if form == "design":
         point["root"] = sums["root"]
     return point
+
+
+def _summed(
+    objective: Objective, form: Form, lots: int, single: bool, point: Batch, source: Source
+) -> Steps[Batch]:
+    """Return the sums of models that share a source, as if over all its centred samples."""
+    # The dual route may already hold the longest mode's design at these factors.
+    modes = cp.shorter_modes(objective.shape) if "cholesky" in point else None
+    kernel = linearisation(point, objective, source, form, modes)
+    sums = yield from source.sum(replace(kernel, lots=lots, single=single))
+    if lots < N_LOTS:
+        scale = (sums["curvature"] / sums["drawn"])[:, None]
+        sums["mean_design"] = sums["mean_design"] * scale
+        sums["normal"] = sums["normal"] * scale[..., None]
+    if source.constant is not None:
+        sums["exact"] = sums["exact"] + source.constant[_columns(point["output"], source)]
+    if source.centre is not None:
+        sums["gradient"] = sums["gradient"] - sums["slope"][:, None] * source.centre
+    return sums

@@ -38,7 +38,7 @@ from tensorflow_free_tl.solvers.regression.statistics import (
 )
 
 # A batch of models should keep its matrices in the processor's cache.
-_BATCH_BYTES = 2**23
+BATCH_BYTES = 2**23
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class Problem:
         """
         gram = 8 * prod(self.shape) ** 2 * self.with_gram
         largest = max(gram, *(route.n_bytes for route in self.routes.values()))
-        return serial_blas() if largest < _BATCH_BYTES else nullcontext()
+        return serial_blas() if largest < BATCH_BYTES else nullcontext()
 
     def read(self) -> None:
         """Make the first pass, and with it the `cohorts`: by subset and group, None if empty."""
@@ -181,7 +181,7 @@ class Problem:
         if len(route.shape) == 1 and self.settings.loss.quadratic and route.name != "passes":
             count = -(-len(which) * route.n_bytes // room)
         else:
-            count = -(-len(which) * route.n_bytes // min(room, _BATCH_BYTES))
+            count = -(-len(which) * route.n_bytes // min(room, BATCH_BYTES))
         return np.array_split(which, min(count, len(which)))
 
     def work(self, steps: Steps[Any], n_bytes: int, identity: Any) -> Work:
