@@ -22,15 +22,13 @@ class Choice:
     """Settings for each output of one subset.
 
     `strengths` is (outputs, steps): a path that is walked from the left, NaN where it has ended.
-    A row of NaN asks for the default. `starts` has factors to go on from, or None, by output;
-    `also_fresh` keeps them from replacing a fresh start.
+    A row of NaN asks for the default. `starts` has factors to go on from, or None, by output.
     """
 
     subset: int
     ranks: list[Rank]
     strengths: np.ndarray
     starts: list[np.ndarray | None]
-    also_fresh: bool = False
 
 
 def fit(problem: Problem, choices: list[Choice]) -> list[Batch]:
@@ -47,10 +45,7 @@ def fit(problem: Problem, choices: list[Choice]) -> list[Batch]:
                 owners.append(index)
                 continue
             for rank in dict.fromkeys(choice.ranks[output] for output in outputs):
-                route, copies = (
-                    problem.routes[choice.subset, rank],
-                    problem.settings.n_init + choice.also_fresh,
-                )
+                route, copies = problem.routes[choice.subset, rank], problem.settings.n_init
                 chosen = np.flatnonzero([choice.ranks[output] == rank for output in outputs])
                 for which in problem.batches(chosen, route, copies):
                     steps = _fit_batch(problem, cohort, route, which, choice)
@@ -80,21 +75,18 @@ def _fit_batch(
     default = cohort.default_strength(which, objective, route.rank)
     strength = np.where(np.isnan(path[:, 0]), default, path[:, 0])
     n_init = settings.n_init if len(route.shape) > 1 else 1
-    also_fresh = choice.also_fresh and len(route.shape) > 1 and not objective.penalty.prunes
-    attempts = n_init + also_fresh
-    models = joined([cohort.models(which, objective, strength, settings.epsilon)] * attempts)
+    models = joined([cohort.models(which, objective, strength, settings.epsilon)] * n_init)
     if needs_start(route, objective):
         starts = [
             cohort.start(which, objective, strength, route.rank, settings.seed, attempt)
             for attempt in range(n_init)
         ]
-        starts = [starts[0].copy()] * also_fresh + starts
         for fresh, output in zip(starts[0], cohort.outputs[which], strict=True):
             _go_on(fresh, choice.starts[output], objective.penalty.prunes)
         models["factors"] = np.concatenate(starts)
     fit_at = yield from fitter(cohort, route, objective)
     models = yield from fit_at(models)
-    best = models["objective"].reshape(attempts, -1).argmin(axis=0)
+    best = models["objective"].reshape(n_init, -1).argmin(axis=0)
     models = take(models, best * len(which) + np.arange(len(which)))
     finished = []
     for strengths in path.T[1:]:

@@ -68,7 +68,8 @@ def validated_path(
     impatient = given is None and objective.penalty.on_dense and needs_start(route, objective)
     found, objectives, starts = yield from _walk(folds, which, grid, impatient)
     if len(route.shape) > 1 and not objective.penalty.prunes:
-        yield from _restart(folds, which, grid, found, objectives)
+        trapped = yield from _restart(folds, which, grid, found, objectives)
+        starts = [None if bad else start for start, bad in zip(starts, trapped, strict=True)]
     errors[:, list(usable)] = found
     return {"errors": errors, "strengths": grid, "starts": starts}
 
@@ -79,10 +80,10 @@ def _restart(
     grid: np.ndarray,
     errors: np.ndarray,
     objectives: np.ndarray,
-) -> Steps[None]:
-    """Correct `errors` where a path has followed a local minimum to its best point.
+) -> Steps[np.ndarray]:
+    """Flag the outputs whose path followed a local minimum, and correct their best `errors`.
 
-    That point is fitted afresh on the fold where it did worst, and if that helps, on all.
+    The best point is fitted afresh on the fold where it did worst, and if that helps, on all.
     """
     best, outputs = np.nanargmin(errors.mean(axis=1), axis=0), np.arange(len(which))
     reached = objectives[best, :, outputs].T
@@ -93,13 +94,14 @@ def _restart(
     for probing in (True, False):
         wanted = worst & warm if probing else ~worst & trapped
         if not (jobs := [(i, np.flatnonzero(row)) for i, row in enumerate(wanted) if row.any()]):
-            return
+            break
         fresh = [folds[i].fresh(which[some], grid[best[some], some]) for i, some in jobs]
         fitted = yield from _validated([folds[i] for i, _ in jobs], fresh)
         for (i, some), models in zip(jobs, fitted, strict=True):
             lower = models["objective"] < reached[i, some]
             errors[best[some[lower]], i, some[lower]] = models["error"][lower]
             trapped[some] |= models["objective"] < _TRAPPED * reached[i, some]
+    return trapped
 
 
 def _order(grid: np.ndarray, objective: Objective) -> np.ndarray:

@@ -86,7 +86,7 @@ def _chosen(
         else:
             paths[output, 0], factors[output] = grid[step], starts[r, output]
         best_error[output] = row[step]
-    choice = Choice(study.whole, ranks, paths, list(factors), also_fresh=True)
+    choice = Choice(study.whole, ranks, paths, list(factors))
     return Findings(errors, means, strengths, best_error, baseline, choice)
 
 
