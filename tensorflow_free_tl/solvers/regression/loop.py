@@ -120,8 +120,11 @@ def _record(result: Batch, point: Batch, objective: Objective) -> None:
 
 
 def _moved(point: Batch, proposal: Batch, objective: Objective) -> Batch:
-    sharpen = proposal["gain"] * (1 + proposal["damping"]) ** 2 < 0.4 * point["gap"]
-    sharpen &= point["gap"] > 0.5 * _GAP_ALLOWANCE * objective.tol * point["objective"]
+    gap, value = point["gap"], point["objective"]
+    # A model that nearly interpolates must find its valley while the kinks are still round.
+    settled = np.where(gap > 0.3 * value, 1e-3 * value + 1e-6 * gap, 0.4 * gap)
+    sharpen = proposal["gain"] * (1 + proposal["damping"]) ** 2 < settled
+    sharpen &= gap > 0.5 * _GAP_ALLOWANCE * objective.tol * value
     return {name: point[name] for name in _CARRIED} | {
         "damping": proposal["damping"],
         "factors": point["factors"] + proposal["step"].reshape(point["factors"].shape),
