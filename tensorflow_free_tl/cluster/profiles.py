@@ -7,9 +7,10 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from ..storage.locations import redact
+from ..storage.settings import Table
 from ..storage.toml_files import load_toml, suggestion, validated
 
 MAX_WORKERS = 10_000
@@ -33,11 +34,6 @@ def _word(text: str) -> str:
     return text
 
 
-def _not_boolean(value: Any) -> Any:
-    # As text, true is refused instead of being counted as 1.
-    return str(value).lower() if isinstance(value, bool) else value
-
-
 def _line(text: str) -> str:
     if len(text.splitlines()) != 1:
         raise ValueError(f"{text!r} must be one line")
@@ -58,15 +54,11 @@ Word = Annotated[str, AfterValidator(_word)]
 Line = Annotated[str, AfterValidator(_line)]
 # These reach a job's script in quotes, where a shell would not expand ~.
 WorkerPath = Annotated[Line, AfterValidator(os.path.expanduser)]
-Seconds = Annotated[float, BeforeValidator(_not_boolean), Field(gt=0, allow_inf_nan=False)]
-Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=1, le=MAX_WORKERS)]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Count = Annotated[int, Field(ge=1, le=MAX_WORKERS)]
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
-
-
-class Certificates(_Table):
+class Certificates(Table):
     """PEM files with which every process of a cluster proves itself to the others."""
 
     ca_file: Path
@@ -74,7 +66,7 @@ class Certificates(_Table):
     key: Path
 
 
-class Profile(_Table):
+class Profile(Table):
     """Where workers come from; docs/clusters.md describes each key."""
 
     kind: Literal[
@@ -156,6 +148,6 @@ def _anchored(table: Any, folder: Path) -> Any:
     changes = {
         key: folder / value.expanduser() if isinstance(value, Path) else _anchored(value, folder)
         for key, value in table
-        if isinstance(value, Path | _Table)
+        if isinstance(value, Path | Table)
     }
     return table.model_copy(update=changes)

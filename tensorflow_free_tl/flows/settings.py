@@ -7,16 +7,16 @@ from collections.abc import Collection
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Literal
 
-from pydantic import BaseModel, ConfigDict, PositiveInt
+from pydantic import PositiveInt
+
+from tensorflow_free_tl.storage.settings import Table
 
 if TYPE_CHECKING:
     from distributed import Client
 
 
-class Settings(BaseModel):
-    """Validated settings that cannot change, and that refuse keys they do not know."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+class Settings(Table):
+    """Settings of which only some apply to each kind of work."""
 
     def keys_within(self, allowed: Collection[str], owner: str) -> set[str]:
         """Return the keys that are off their defaults, refusing any that `owner` does not take."""

@@ -14,8 +14,6 @@ def _as_list(value: Any) -> Any:
     if value is None:
         return None
     items = value if isinstance(value, list | tuple) else [value]
-    if any(isinstance(item, bool) for item in items):
-        raise ValueError("true and false are not values for this key")
     return [
         part.strip() if isinstance(part, str) else part
         for item in items

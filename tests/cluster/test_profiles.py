@@ -64,8 +64,8 @@ def test_bad_flags_are_named(arguments, message):
         ("kind = 'pbs'\nhost = 'localhost'", "memory_limit is missing"),
         (SLURM + "queue = 'a; rm b'", "must be one word"),
         (SLURM + 'directives = ["-x\\nrm b"]', "must be one line"),
-        (SLURM + "workers = true", "workers should be"),
-        (SLURM + "timeout = true", "timeout should be"),
+        (SLURM + "workers = true", "workers: true and false are not"),
+        (SLURM + "timeout = true", "timeout: true and false are not"),
     ],
 )
 def test_bad_profiles_are_named(tmp_path, text, message):

@@ -69,6 +69,7 @@ def test_credentials_are_left_out_of_the_public_settings(job_file):
         ("rank = 2", 'penalty = "grop"', r"Did you mean 'group'\?"),
         ("rank = 2", 'rank = "ful"', "models.first.rank.*'full'"),
         ("rank = 2", "rank = true", "models.first.rank"),
+        ("alpha = 1.0", "alpha = true", "models.first.alpha: true and false are not"),
         ("rank = 2", "rank = [1, 2]", "use ranks to search"),
         ("alpha = 1.0", "alpha = -1.0", "models.first: alpha must be"),
         ("alpha = 1.0", "C = 1.0", "C does not apply to model ridge"),
