@@ -17,9 +17,15 @@ from typing import Any
 from distributed import Security
 from distributed.system import MEMORY_LIMIT
 
-from .network import STATUS_PAGE, is_loopback, listening_ip, save_for_workers, security_for
-from .profiles import Profile
-from .tuning import WORKER_ENVIRONMENT
+from tensorflow_free_tl.cluster.network import (
+    STATUS_PAGE,
+    is_loopback,
+    listening_ip,
+    save_for_workers,
+    security_for,
+)
+from tensorflow_free_tl.cluster.profiles import Profile
+from tensorflow_free_tl.cluster.tuning import WORKER_ENVIRONMENT
 
 ALLOCATION = "slurm-allocation"
 _SECONDS_WITHOUT_SCHEDULER = 60
@@ -29,7 +35,7 @@ _SECONDS_WITHOUT_SCHEDULER = 60
 def batch_cluster(profile: Profile, device: str) -> Iterator[Any]:
     """Start a scheduler in this process; leaving the context cancels every job it submitted."""
     try:
-        from .jobs import CLUSTERS, guarded
+        from tensorflow_free_tl.cluster.jobs import CLUSTERS, guarded
     except ImportError:
         raise ValueError(f"A {profile.kind} cluster needs tensorflow_free_tl[jobqueue].") from None
 

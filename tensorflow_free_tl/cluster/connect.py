@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from distributed import Client
 
-    from .profiles import Profile
+    from tensorflow_free_tl.cluster.profiles import Profile
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ def connect(
     if cluster is None and workers is None and memory_limit is None:
         yield None
         return
-    from .profiles import find_profile
+    from tensorflow_free_tl.cluster.profiles import find_profile
 
     profile = find_profile(cluster, workers, memory_limit)
     start = {"local": _local, "scheduler": _existing}.get(profile.kind, _batch)
@@ -59,8 +59,8 @@ def connect(
 def _local(stack: contextlib.ExitStack, profile: Profile, device: str) -> Client:
     from distributed import Client
 
-    from .local import local_cluster
-    from .watching import watched
+    from tensorflow_free_tl.cluster.local import local_cluster
+    from tensorflow_free_tl.cluster.watching import watched
 
     client = stack.enter_context(Client(stack.enter_context(local_cluster(profile, device))))
     stack.enter_context(watched(client, profile.patience, replenish=lambda: None))
@@ -68,8 +68,8 @@ def _local(stack: contextlib.ExitStack, profile: Profile, device: str) -> Client
 
 
 def _existing(stack: contextlib.ExitStack, profile: Profile, device: str) -> Client:
-    from .existing import existing_client
-    from .watching import await_workers, watched
+    from tensorflow_free_tl.cluster.existing import existing_client
+    from tensorflow_free_tl.cluster.watching import await_workers, watched
 
     client = stack.enter_context(existing_client(profile))
     await_workers(client, profile.workers or 1, profile.patience, hopeless=lambda: False)
@@ -80,8 +80,8 @@ def _existing(stack: contextlib.ExitStack, profile: Profile, device: str) -> Cli
 def _batch(stack: contextlib.ExitStack, profile: Profile, device: str) -> Client:
     from distributed import Client
 
-    from .batch import batch_cluster, count_workers, jobs_ended, submit
-    from .watching import await_workers, watched
+    from tensorflow_free_tl.cluster.batch import batch_cluster, count_workers, jobs_ended, submit
+    from tensorflow_free_tl.cluster.watching import await_workers, watched
 
     wanted = count_workers(profile)
     cluster = stack.enter_context(batch_cluster(profile, device))

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from distributed import Client, Security
 
-from .network import security_from
-from .profiles import Certificates, Profile
-from .tuning import OneBlasThread
+from tensorflow_free_tl.cluster.network import security_from
+from tensorflow_free_tl.cluster.profiles import Certificates, Profile
+from tensorflow_free_tl.cluster.tuning import OneBlasThread
 
 
 @contextlib.contextmanager

@@ -12,10 +12,10 @@ from dask.system import CPU_COUNT
 from distributed import Nanny, Scheduler, SpecCluster
 from distributed.system import MEMORY_LIMIT
 
-from ..blocks.devices import gpu_count
-from .network import STATUS_PAGE, listening_ip, security_for
-from .profiles import MIN_MEMORY_BYTES, Profile
-from .tuning import WORKER_ENVIRONMENT, environment_restored
+from tensorflow_free_tl.blocks.devices import gpu_count
+from tensorflow_free_tl.cluster.network import STATUS_PAGE, listening_ip, security_for
+from tensorflow_free_tl.cluster.profiles import MIN_MEMORY_BYTES, Profile
+from tensorflow_free_tl.cluster.tuning import WORKER_ENVIRONMENT, environment_restored
 
 _COMFORTABLE_BYTES = 10**9
 # A terminal signals the workers too, and each would print a traceback. This process stops them.

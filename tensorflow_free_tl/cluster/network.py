@@ -10,7 +10,7 @@ from pathlib import Path
 from distributed import Security
 from distributed.utils import get_ip_interface
 
-from .profiles import Certificates, Profile
+from tensorflow_free_tl.cluster.profiles import Certificates, Profile
 
 LOOPBACK = "127.0.0.1"
 #: Dask's status pages have no authentication, and by default listen on every interface.

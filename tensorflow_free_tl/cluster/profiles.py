@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from ..storage.locations import redact
-from ..storage.settings import Table
-from ..storage.toml_files import load_toml, suggestion, validated
+from tensorflow_free_tl.storage.locations import redact
+from tensorflow_free_tl.storage.settings import Table
+from tensorflow_free_tl.storage.toml_files import load_toml, suggestion, validated
 
 MAX_WORKERS = 10_000
 MIN_MEMORY_BYTES = 200 * 10**6

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 import dask
 from distributed import Client, Future
 
-from ..blocks.runners import NO_WORKERS_TIMEOUT, Absence
+from tensorflow_free_tl.blocks.runners import NO_WORKERS_TIMEOUT, Absence
 
 logger = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ from collections.abc import Hashable
 import numpy as np
 import xarray as xr
 
-from .encoding import as_json, choose_encoding
-from .streaming import storable_values
+from tensorflow_free_tl.storage.encoding import as_json, choose_encoding
+from tensorflow_free_tl.storage.streaming import storable_values
 
 
 def sample_dim(stored: xr.Dataset, dim: str | None) -> str:

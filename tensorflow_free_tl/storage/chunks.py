@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 import google_crc32c
 import numpy as np
 
-from .locations import Location
+from tensorflow_free_tl.storage.locations import Location
 
 CHUNK_BYTES = 16 * 2**20
 

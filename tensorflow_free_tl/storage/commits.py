@@ -14,13 +14,21 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .chunks import CHUNK_KEY, Layout, is_array_name, parse_layout
-from .encoding import as_json
-from .fencing import fenced
-from .locations import WRITING, Folder, Location, PathLike, locate, read_bytes, unfinished
-from .locks import beside, exclusive
-from .manifests import ROOT, Manifest, read_manifest
-from .outputs import PENDING, check_target
+from tensorflow_free_tl.storage.chunks import CHUNK_KEY, Layout, is_array_name, parse_layout
+from tensorflow_free_tl.storage.encoding import as_json
+from tensorflow_free_tl.storage.fencing import fenced
+from tensorflow_free_tl.storage.locations import (
+    WRITING,
+    Folder,
+    Location,
+    PathLike,
+    locate,
+    read_bytes,
+    unfinished,
+)
+from tensorflow_free_tl.storage.locks import beside, exclusive
+from tensorflow_free_tl.storage.manifests import ROOT, Manifest, read_manifest
+from tensorflow_free_tl.storage.outputs import PENDING, check_target
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .labels import dump_label, load_label
+from tensorflow_free_tl.storage.labels import dump_label, load_label
 
 #: The attribute that says what an encoded array held.
 TYPE = "tftl_type"

@@ -14,12 +14,12 @@ import dask
 import numpy as np
 import xarray as xr
 
-from .. import progress
-from .encoding import TYPE, as_json, choose_encoding
-from .locations import PathLike, redact
-from .outputs import check_target, whole_file
-from .stores import without_multiindexes, write_store
-from .streaming import storable_values
+from tensorflow_free_tl import progress
+from tensorflow_free_tl.storage.encoding import TYPE, as_json, choose_encoding
+from tensorflow_free_tl.storage.locations import PathLike, redact
+from tensorflow_free_tl.storage.outputs import check_target, whole_file
+from tensorflow_free_tl.storage.stores import without_multiindexes, write_store
+from tensorflow_free_tl.storage.streaming import storable_values
 
 MAX_CSV_COLUMNS = 16_384
 

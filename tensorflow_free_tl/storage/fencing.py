@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from .locations import Location, partial_name, unfinished
-from .locks import Lease
+from tensorflow_free_tl.storage.locations import Location, partial_name, unfinished
+from tensorflow_free_tl.storage.locks import Lease
 
 
 def fenced(location: Location, lease: Lease | None) -> Location:

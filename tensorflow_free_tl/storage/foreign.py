@@ -9,11 +9,19 @@ from typing import Any
 
 import xarray as xr
 
-from .chunks import CHUNK_BYTES, rows_per_chunk
-from .locations import Folder, Location, PathLike, locate, locate_file, read_bytes, redact
-from .manifests import ROOT
-from .outputs import PENDING
-from .remote import Bucket
+from tensorflow_free_tl.storage.chunks import CHUNK_BYTES, rows_per_chunk
+from tensorflow_free_tl.storage.locations import (
+    Folder,
+    Location,
+    PathLike,
+    locate,
+    locate_file,
+    read_bytes,
+    redact,
+)
+from tensorflow_free_tl.storage.manifests import ROOT
+from tensorflow_free_tl.storage.outputs import PENDING
+from tensorflow_free_tl.storage.remote import Bucket
 
 
 def open_foreign(path: PathLike) -> xr.Dataset:

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from .chunks import checksum
-from .locations import Folder, PathLike, locate, read_bytes, unfinished
-from .manifests import FORMAT_VERSION, check_version
-from .states import Flattener, Leaf, rebuild
+from tensorflow_free_tl.storage.chunks import checksum
+from tensorflow_free_tl.storage.locations import Folder, PathLike, locate, read_bytes, unfinished
+from tensorflow_free_tl.storage.manifests import FORMAT_VERSION, check_version
+from tensorflow_free_tl.storage.states import Flattener, Leaf, rebuild
 
 logger = logging.getLogger(__name__)
 

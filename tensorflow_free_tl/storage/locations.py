@@ -73,7 +73,7 @@ def locate(path: PathLike) -> Location:
     """Return the files under a local path or a URL."""
     if not is_url(path):
         return Folder(local_path(path))
-    from .remote import locate_url
+    from tensorflow_free_tl.storage.remote import locate_url
 
     return locate_url(os.fspath(path).rstrip("/"))
 

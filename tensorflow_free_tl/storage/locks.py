@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from .locations import PRIVATE, Folder, Location, read_bytes
+from tensorflow_free_tl.storage.locations import PRIVATE, Folder, Location, read_bytes
 
 LEASE = f"{PRIVATE}lease-"
 LEASE_SECONDS = 120.0

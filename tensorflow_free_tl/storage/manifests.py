@@ -6,7 +6,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from .locations import Location, read_bytes
+from tensorflow_free_tl.storage.locations import Location, read_bytes
 
 FORMAT_VERSION = 1
 ROOT = "zarr.json"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from .chunks import (
+from tensorflow_free_tl.storage.chunks import (
     CHUNK_BYTES,
     Layout,
     checksum,
@@ -14,10 +14,10 @@ from .chunks import (
     rows_per_chunk,
     write_array,
 )
-from .commits import transaction
-from .locations import PathLike, locate, redact
-from .manifests import ROOT, Manifest, read_manifest
-from .states import Flattener, Leaf, rebuild
+from tensorflow_free_tl.storage.commits import transaction
+from tensorflow_free_tl.storage.locations import PathLike, locate, redact
+from tensorflow_free_tl.storage.manifests import ROOT, Manifest, read_manifest
+from tensorflow_free_tl.storage.states import Flattener, Leaf, rebuild
 
 
 def write_state(state: Any, path: PathLike, *, overwrite: bool = False) -> None:

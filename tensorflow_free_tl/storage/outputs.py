@@ -8,9 +8,17 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from .locations import PRIVATE, Folder, Location, PathLike, locate, locate_file, redact
-from .locks import beside, exclusive
-from .manifests import ROOT, read_manifest
+from tensorflow_free_tl.storage.locations import (
+    PRIVATE,
+    Folder,
+    Location,
+    PathLike,
+    locate,
+    locate_file,
+    redact,
+)
+from tensorflow_free_tl.storage.locks import beside, exclusive
+from tensorflow_free_tl.storage.manifests import ROOT, read_manifest
 
 #: The file in which an unfinished write lists the arrays that it may have touched.
 PENDING = f"{PRIVATE}pending"

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from .locations import Location, partial_name, redact
+from tensorflow_free_tl.storage.locations import Location, partial_name, redact
 
 _OBJECT_STORES = ("s3", "s3a", "gs", "az")
 _SETTINGS = ("AWS_", "GOOGLE_", "AZURE_")

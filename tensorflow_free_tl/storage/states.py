@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from .encoding import choose_encoding, decode, values_of
-from .manifests import ROOT
+from tensorflow_free_tl.storage.encoding import choose_encoding, decode, values_of
+from tensorflow_free_tl.storage.manifests import ROOT
 
 _NAME_LENGTH = 100
 

@@ -9,14 +9,20 @@ from typing import Any
 
 import xarray as xr
 
-from .appending import conform, sample_dim
-from .chunks import CHUNK_BYTES, Layout, parse_layout, read_array, rows_per_chunk
-from .commits import Transaction, transaction
-from .encoding import TYPE, choose_encoding, decode, own_attrs
-from .foreign import open_foreign
-from .locations import PRIVATE, Location, PathLike, locate, redact
-from .manifests import ROOT, Manifest, read_manifest
-from .streaming import Upload, lazy_array, storable_values, write_all
+from tensorflow_free_tl.storage.appending import conform, sample_dim
+from tensorflow_free_tl.storage.chunks import (
+    CHUNK_BYTES,
+    Layout,
+    parse_layout,
+    read_array,
+    rows_per_chunk,
+)
+from tensorflow_free_tl.storage.commits import Transaction, transaction
+from tensorflow_free_tl.storage.encoding import TYPE, choose_encoding, decode, own_attrs
+from tensorflow_free_tl.storage.foreign import open_foreign
+from tensorflow_free_tl.storage.locations import PRIVATE, Location, PathLike, locate, redact
+from tensorflow_free_tl.storage.manifests import ROOT, Manifest, read_manifest
+from tensorflow_free_tl.storage.streaming import Upload, lazy_array, storable_values, write_all
 
 
 def open_store(path: PathLike) -> xr.Dataset:

@@ -17,10 +17,16 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.system import CPU_COUNT
 from dask.task_spec import Task, TaskRef
 
-from .. import progress
-from .chunks import Layout, read_array, read_chunk, write_array, write_chunk
-from .encoding import TYPE, Encoding, decode, values_of
-from .locations import Location
+from tensorflow_free_tl import progress
+from tensorflow_free_tl.storage.chunks import (
+    Layout,
+    read_array,
+    read_chunk,
+    write_array,
+    write_chunk,
+)
+from tensorflow_free_tl.storage.encoding import TYPE, Encoding, decode, values_of
+from tensorflow_free_tl.storage.locations import Location
 
 _TASK = "Writing"
 
