@@ -5,8 +5,11 @@ import time
 from pathlib import Path
 
 
-def timed(function, repeat=3):
-    """Return the best time of some calls, in seconds, and the last call's result."""
+def timed(function, repeat=3, patience=float("inf")):
+    """Return the best time of some calls, in seconds, and the last call's result.
+
+    A call that takes longer than `patience` is not repeated.
+    """
     best = float("inf")
     for _ in range(repeat):
         # BLAS threads spin for a while after a call, and would slow whatever is timed next.
@@ -14,6 +17,8 @@ def timed(function, repeat=3):
         start = time.perf_counter()
         result = function()
         best = min(best, time.perf_counter() - start)
+        if best > patience:
+            break
     return best, result
 
 

@@ -1,7 +1,7 @@
 """Each estimator through each Python interface, on one small and one large input."""
 
 import tempfile
-from contextlib import nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 
 import dask.array as da
@@ -32,8 +32,19 @@ INTERFACES = {
     "Dask": lambda X: da.from_array(X, (len(X) // 4, -1, -1, -1)),
     "Tiny chunks": lambda X: da.from_array(X, (20, -1, -1, -1)),
     "Split cells": lambda X: da.from_array(X, (len(X) // 2, 4, 5, -1)),
-    "Cluster": lambda X: da.from_array(X, (len(X) // 4, -1, -1, -1)),
 }
+CLUSTER = "Store, cluster"
+
+
+@contextmanager
+def through(name, X):
+    if name != CLUSTER:
+        yield INTERFACES[name](X)
+        return
+    with tempfile.TemporaryDirectory() as folder, connect(workers=2):
+        x = INTERFACES["xarray"](X).chunk(n=len(X) // 4)
+        tftl.write_store(x.to_dataset(name="x"), Path(folder, "data.zarr"))
+        yield tftl.open_store(Path(folder, "data.zarr")).x
 
 
 def applied(model, X):
@@ -42,16 +53,14 @@ def applied(model, X):
     return np.asarray(model.transform(X) if isinstance(model, tftl.MPCA) else model.predict(X))
 
 
-def measured(name, X, y, repeat):
+def measured(name, X, y):
     """Return each model's times to fit and to apply, through one interface."""
     times = []
-    with connect(workers=2) if name == "Cluster" else nullcontext():
-        data = INTERFACES[name](X)
-        data = data.persist() if name == "Cluster" else data
+    with through(name, X) as data:
         for model in map(clone, MODELS):
             targets = np.digitize(y, [-0.5, 0.5]) if is_classifier(model) else y
-            fit = timed(lambda model=model, targets=targets: model.fit(data, targets), repeat)[0]
-            times += [fit, timed(lambda model=model: applied(model, data), 3)[0]]
+            fit = timed(lambda model=model, targets=targets: model.fit(data, targets), 3, 5)[0]
+            times += [fit, timed(lambda model=model: applied(model, data), 5, 2)[0]]
     return times
 
 
@@ -67,14 +76,14 @@ def saving(X, y):
 
 def main():
     steps = [f"{type(model).__name__} {step}" for model in MODELS for step in ("fit", "apply")]
-    for n, repeat in [(400, 1), (12_000, 2)]:
+    for n in (400, 12_000):
         X, y, _ = planted(n, (12, 10, 7), 3, correlation=0.5)
         X = X.astype("float32")
         floor = timed(lambda X=X: X.reshape(len(X), -1) @ X[0].ravel())[0]
-        columns = [measured(name, X, y, repeat) for name in INTERFACES]
+        columns = [measured(name, X, y) for name in (*INTERFACES, CLUSTER)]
         title = f"{n}×12×10×7 float32; one product takes {seconds(floor)}"
         table(
-            [title, *INTERFACES, "xarray / NumPy"],
+            [title, *INTERFACES, CLUSTER, "xarray / NumPy"],
             (
                 (step, *map(seconds, times), f"{times[1] / times[0]:.2f}×")
                 for step, *times in zip(steps, *columns, strict=True)

@@ -4,9 +4,12 @@ import warnings
 
 import numpy as np
 import pyttb
+from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.svm import SVR
+from tensorly.decomposition import partial_tucker
 from tensorly.regression import CPRegressor
 
 import tensorflow_free_tl as tftl
@@ -78,6 +81,40 @@ def pca(n, cells, rank):
     return "PCA", lambda: tftl.MPCA((rank,)).fit_transform(X), lambda: PCA(rank).fit_transform(X), 1
 
 
+def mpca(n, shape, rank):
+    X = low_rank((n, *shape), (20, *rank))
+
+    def theirs():
+        return partial_tucker(X - X.mean(axis=0), rank, range(1, X.ndim))
+
+    return "TensorLy", lambda: tftl.MPCA(rank).fit_transform(X), theirs, 1
+
+
+def subspace(n, shape, rank, n_basis, n_classes):
+    X, labels = low_rank((n, *shape), (20, *rank)), np.arange(n) % n_classes
+    ours = tftl.SubspaceClassifier(rank, n_basis)
+
+    def theirs():
+        tensors = (pyttb.tensor(X[labels == label]) for label in range(n_classes))
+        return [pyttb.tucker_als(tensor, [n_basis, *rank], printitn=0) for tensor in tensors]
+
+    return "pyttb by class", lambda: ours.fit(X, labels), theirs, 1
+
+
+def local(n, shape, n_clusters):
+    X, Y = problem(n, shape, outputs=3)
+    flat, ours = X.reshape(n, -1), tftl.LocalRegressor(tftl.TensorRidge(2), n_clusters)
+
+    def theirs():
+        labels = KMeans(n_clusters, n_init=3).fit_predict(Y)
+        RandomForestClassifier(n_jobs=-1).fit(flat, labels)
+        for rows in labels == np.arange(n_clusters)[:, None]:
+            for y in Y[rows].T:
+                CPRegressor(2, verbose=0).fit(X[rows] - X[rows].mean(axis=0), y - y.mean())
+
+    return "scikit-learn and TensorLy", lambda: ours.fit(X, Y), theirs, 1
+
+
 ALPHAS = np.geomspace(0.01, 1e4, 10)
 CASES = {
     "CP fit, 300×20×15, rank 3": lambda: cp_fit(300, (20, 15), 3),
@@ -111,13 +148,15 @@ CASES = {
     "Tucker, 8×3000×40 uint8": lambda: tucker((8, 3000, 40), (3, 10, 5), "uint8"),
     "PCA, 20000×300, rank 10": lambda: pca(20_000, 300, 10),
     "PCA, 500×20000, rank 10": lambda: pca(500, 20_000, 10),
+    "MPCA, 3000×30×24, ranks 6×5": lambda: mpca(3000, (30, 24), (6, 5)),
+    "Classifier, 3000×20×18, 15 classes": lambda: subspace(3000, (20, 18), (8, 8), 10, 15),
+    "Local, 3000×12×9, 4 clusters": lambda: local(3000, (12, 9), 4),
 }
 
 
 def row(name):
     peer, ours, theirs, scale = CASES[name]()
-    mine, other = timed(ours)[0], timed(theirs, 1)[0]
-    other = scale * (min(other, timed(theirs, 2)[0]) if other < 1 else other)
+    mine, other = timed(ours, 5, 1)[0], scale * timed(theirs, 5, 1)[0]
     return name, seconds(mine), peer, seconds(other), f"{other / mine:.2f}×", verdict(mine <= other)
 
 

@@ -33,7 +33,7 @@ def _positions(wanted: pd.Index, offered: pd.Index, dim: Hashable, who: tuple[st
     if (absent := wanted[found < 0]).size:
         raise ValueError(
             f"{absent.size} of the {wanted.size} labels of {who[0]} along {dim!r} are not in "
-            f"{who[1]}: they are {_examples(absent)}, and {who[1]} has {_examples(offered)}"
+            f"{who[1]}: {who[0]} has {_examples(absent)}; {who[1]} has {_examples(offered)}"
         )
     found = usable[found]
     steps = np.unique(np.diff(found))
