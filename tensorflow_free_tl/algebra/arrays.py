@@ -31,6 +31,7 @@ def to_host(array: Array) -> np.ndarray:
 
 def rows_times(rows: Array, matrix: Array) -> Array:
     """Return ``rows @ matrix``. BLAS takes two or three rows faster in turn than all at once."""
-    if isinstance(matrix, np.ndarray) and 1 < rows.shape[0] < 4:
-        return (rows[:, None, :] @ matrix)[:, 0, :]
+    if isinstance(matrix, np.ndarray) and rows.shape[0] < 4:
+        # Unlike @, dot lets other threads run even when the result is short.
+        return np.array([np.dot(row, matrix) for row in rows])
     return rows @ matrix

@@ -44,11 +44,9 @@ def map_samples(
         Whether the kernel is a single matrix product, which BLAS spreads over the cores itself.
     """
     block_dtype = block_dtype or working_dtype(array)
-    if isinstance(array, np.ndarray) and device == "cpu":
-        ready = one_product and array.dtype == block_dtype and array.flags.c_contiguous
-        if ready or array.nbytes < _TINY:
-            block = Block(np.ascontiguousarray(array, block_dtype), (0,) * array.ndim)
-            return kernel(block).astype(dtype, copy=False)
+    job = Job(kernel, block_dtype, device, block_bytes)
+    if _is_one_block(array, job, one_product):
+        return _at_once(array, 0, job).astype(dtype, copy=False)
     if not is_dask_array(array):
         blocks = open_blocks(array, device=device, dtype=block_dtype)
         placing = partial(_placed, kernel, 0, array.shape[0])
@@ -62,7 +60,7 @@ def map_samples(
 
     inner, outer = range(1, array.ndim), range(array.ndim, array.ndim + len(shape))
     return blockwise(
-        _Chunkwise(Job(kernel, block_dtype, device, block_bytes), shape, dtype),
+        _Chunkwise(job, shape, dtype, one_product),
         (0, *outer),
         *(array, (0, *inner), ArraySliceDep(array.chunks[:1]), (0,)),
         new_axes=dict(zip(outer, shape, strict=True)),
@@ -71,6 +69,19 @@ def map_samples(
         meta=np.empty((0,) * (1 + len(shape)), dtype),
         name=f"tftl-map-{uuid.uuid4().hex}",
     )
+
+
+def _is_one_block(array: Array, job: Job, one_product: bool) -> bool:
+    """Tell whether cutting the array into blocks would cost more than it could save."""
+    if not isinstance(array, np.ndarray) or job.device != "cpu":
+        return False
+    needs_no_copy = array.dtype == job.dtype and array.flags.c_contiguous
+    return array.nbytes < _TINY or (one_product and needs_no_copy)
+
+
+def _at_once(array: np.ndarray, first: int, job: Job) -> np.ndarray:
+    origin = (first, *(0,) * (array.ndim - 1))
+    return job.kernel(Block(np.ascontiguousarray(array, job.dtype), origin))
 
 
 def _placed(kernel: Kernel, first: int, n_rows: int, block: Block) -> Placed:
@@ -82,6 +93,7 @@ class _Chunkwise:
     job: Job
     shape: tuple[int, ...]
     dtype: Any
+    one_product: bool
 
     def __call__(self, chunk: Any, rows: tuple[slice]) -> np.ndarray:
         # Dask wraps the chunk in one list for each axis that the result lacks.
@@ -90,7 +102,9 @@ class _Chunkwise:
         if not chunk.shape[0]:
             return np.empty((0, *self.shape), self.dtype)
         first = int(rows[0].start)
-        job = replace(self.job, kernel=partial(_placed, self.job.kernel, first, chunk.shape[0]))
         with serial_blas():
+            if _is_one_block(chunk, self.job, self.one_product):
+                return _at_once(chunk, first, self.job).astype(self.dtype, copy=False)
+            job = replace(self.job, kernel=partial(_placed, self.job.kernel, first, chunk.shape[0]))
             total = job.run([Block(chunk, (first, *(0,) * (chunk.ndim - 1)))])
         return assembled(total).astype(self.dtype, copy=False)

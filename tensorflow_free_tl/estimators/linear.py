@@ -149,10 +149,8 @@ class LinearRegressor(TensorRegressor):
                 ConvergenceWarning,
                 stacklevel=4,
             )
-        if (missing := np.isnan(training.y)).any():
-            logger.info(
-                "Left out %d missing targets; n_missing_ has them by output.", missing.sum()
-            )
+        if n_missing := np.count_nonzero(training.missing):
+            logger.info("Left out %d missing targets; n_missing_ has them by output.", n_missing)
         return problem, [Fitted(*parts) for parts in zip(models, findings, studies, strict=True)]
 
     def _choices(
@@ -171,7 +169,9 @@ class LinearRegressor(TensorRegressor):
         self._start_regression(training)
         self._models = {name: a for name, a in fitted.models.items() if name != "output"}
         rows = problem.subsets.members[fitted.study.whole][problem.subsets.part]
-        self._models["n_missing"] = np.sum(np.isnan(training.y), axis=0, where=rows[:, None])
+        self._models["n_missing"] = training.missing[rows & training.missing.any(axis=1)].sum(
+            axis=0
+        )
         self._land, self._shift = problem.land, problem.shift
         self.n_passes_, self.route_ = problem.blocks.n_passes, problem.plan().route
         return self

@@ -154,7 +154,7 @@ class LocalRegressor(TensorRegressor):
         self, training: Training, n_clusters: int, seed: int, rows: np.ndarray
     ) -> tuple[np.ndarray, list[LinearRegressor], Router]:
         weights = training.weights
-        rows = rows[~np.isnan(training.y).all(axis=1)[rows]]
+        rows = rows[training.usable[rows]]
         rows = rows if weights is None else rows[weights[rows] > 0]
         centres, labels = clustered(
             training.y[rows], None if weights is None else weights[rows], n_clusters, seed

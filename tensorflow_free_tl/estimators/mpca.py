@@ -111,7 +111,7 @@ class MPCA(TransformerMixin, TensorEstimator, auto_wrap_output_keys=None):  # ty
         _, ranks, source = self._accept(X)
         in_task = 16 * principal.working_values(source.shape, ranks or (32,) * len(source.shape))
         on_driver = 2 * in_task + 24 * source.size * principal.is_wide(source.shape)
-        passes = f"{3 if ranks else 4} or more, and 1 for each HOOI sweep"
+        passes = f"{4 if ranks is None else min(3, len(ranks))} or more, and 1 for each HOOI sweep"
         return Plan("each mode's scatter, then HOOI", passes, source.nbytes, on_driver, in_task)
 
     def transform(self, X: Any) -> Any:
@@ -192,8 +192,14 @@ def _projected(
     mean: np.ndarray, land: np.ndarray | None, bases: Bases, shape: tuple[int, ...], block: Block
 ) -> Array:
     refuse_gaps(block, land)
-    features = project(masked(block.values - like(mean, block.values), land), bases)
-    return namespace(features).reshape(features, (features.shape[0], *shape))
+    values, xp = masked(block.values, land), namespace(block.values)
+    centre = like(mean[None], values)
+    if values.dtype == xp.float64:
+        # There are digits to spare, so the mean can come off the far smaller result.
+        features = project(values, bases) - project(centre, bases)
+    else:
+        features = project(values - centre, bases)
+    return xp.reshape(features, (features.shape[0], *shape))
 
 
 def _restored(mean: np.ndarray, bases: Bases, ranks: tuple[int, ...], block: Block) -> Array:

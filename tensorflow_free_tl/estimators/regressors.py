@@ -45,7 +45,7 @@ class _GivenRank(LinearRegressor):
             self.penalty == "group" and self.rank != "full" and training.samples.values.ndim > 2
         )
         # No fixed strength finds the rank of every problem, so it is chosen by validation.
-        n_folds = min(5, int(np.sum(~np.isnan(training.y).all(axis=1))))
+        n_folds = min(5, int(training.usable.sum()))
         return Candidates([self.rank], None, n_folds if prunes else None)
 
     def _starts(self, training: Training) -> list[np.ndarray | None]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -49,6 +50,16 @@ class Training:
         }
         return cls(samples, values, outputs, target, weights, groups)
 
+    @cached_property
+    def missing(self) -> np.ndarray:
+        """Where y is NaN."""
+        return np.isnan(self.y)
+
+    @property
+    def usable(self) -> np.ndarray:
+        """Which samples have a target for some output."""
+        return ~self.missing.all(axis=1)
+
     def default_folds(self) -> int:
         """Return ten, or five for large, wide samples, where each fold is a costly fit.
 
@@ -57,7 +68,7 @@ class Training:
         """
         cells = self.samples.cells.size
         wanted = 5 if cells > 512 and cells * len(self.y) > 10**7 else 10
-        known = ~np.isnan(self.y).all(axis=1)
+        known = self.usable
         units = known.sum() if self.groups is None else _in_order(self.groups[known]).max() + 1
         return int(np.clip(units, 5, wanted))
 
@@ -97,7 +108,7 @@ class Training:
         self, n_folds: int, inside: np.ndarray, strict: bool
     ) -> list[tuple[np.ndarray, np.ndarray]]:
         """Unless `strict`, a lone group is split after all, and few samples give fewer folds."""
-        rows = np.flatnonzero(inside & ~np.isnan(self.y).all(axis=1))
+        rows = np.flatnonzero(inside & self.usable)
         units = np.arange(len(rows)) if self.groups is None else _in_order(self.groups[rows])
         if (count := units.max(initial=-1) + 1) < n_folds and strict:
             what = f"n_samples={count}" if self.groups is None else f"{count} groups"

@@ -22,18 +22,22 @@ def _positions(wanted: pd.Index, offered: pd.Index, dim: Hashable, who: tuple[st
 
     `who` names the owners of the wanted and of the offered labels, for messages.
     """
+
+    def sides(own: pd.Index) -> str:
+        return f"{who[0]} has {_examples(own)}; {who[1]} has {_examples(offered)}"
+
     repeated = offered.duplicated(keep=False)
     if (ambiguous := offered[repeated & offered.isin(wanted)].unique()).size:
         raise ValueError(
             f"Labels along {dim!r} are duplicated in {who[1]}, so the match is ambiguous: "
-            f"{_examples(ambiguous)} ({who[0]} has {_examples(wanted)})"
+            f"{_examples(ambiguous)} ({sides(wanted)})"
         )
     usable = np.flatnonzero(~repeated)
     found = _find(wanted, offered[usable])
     if (absent := wanted[found < 0]).size:
         raise ValueError(
             f"{absent.size} of the {wanted.size} labels of {who[0]} along {dim!r} are not in "
-            f"{who[1]}: {who[0]} has {_examples(absent)}; {who[1]} has {_examples(offered)}"
+            f"{who[1]} ({sides(absent)})"
         )
     found = usable[found]
     steps = np.unique(np.diff(found))

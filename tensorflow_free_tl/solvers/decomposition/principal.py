@@ -54,17 +54,23 @@ def principal_components(
     source: Source, ranks: Ranks | None, share: float, options: Options
 ) -> Components:
     """Find factors of given ranks, or else of the lowest that keep a `share` of the energy."""
+    energies = None
     if ranks is None:
         factors = _enough_factors(source, share, options.seed)
     elif is_wide(source.shape):
         factors = hosvd(compress(source, [None] * len(ranks)).core, ranks).factors
     else:
-        factors = _factors(_spectra(source, ranks, options.seed), ranks)
+        spectra = _spectra(source, ranks, options.seed)
+        factors = _factors(spectra, ranks)
+        if len(ranks) == 2 and ranks[1] and source.shape[1] <= _MAX_GRAM:
+            # This is PCA from the whole scatter, whose eigenvalues are the energies.
+            energies = np.maximum(spectra[1][0][: ranks[1]], 0)
     n_iter, converged = 1, True
     if sum(factor is not None for factor in factors) > 1:
         factors, n_iter, converged = _iterate(source, factors, options)
     factors = [None if factor is None else factor * signs(factor) for factor in factors]
-    return Components(factors, _energies(source, factors), n_iter, converged)
+    energies = _energies(source, factors) if energies is None else energies
+    return Components(factors, energies, n_iter, converged)
 
 
 def _factors(spectra: Spectra, ranks: Ranks) -> Bases:

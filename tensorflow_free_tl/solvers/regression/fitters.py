@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy.linalg import solve_triangular
 
 from tensorflow_free_tl.algebra import cp
 from tensorflow_free_tl.blocks.block import Block, Placed
+from tensorflow_free_tl.blocks.threads import thread_count, thread_map
 from tensorflow_free_tl.solvers.regression.batch import Batch, Objective, joined, take
 from tensorflow_free_tl.solvers.regression.cohorts import Cohort, ridge_solutions
 from tensorflow_free_tl.solvers.regression.iterative import Iterative
@@ -36,18 +37,15 @@ def fitter(cohort: Cohort, route: Route, objective: Objective) -> Steps[Fitter]:
     if len(route.shape) == 1 and route.name == "dual":
         found = yield from cohort.passes.sum(partial(_gathered, int(cohort.outputs[0])))
         assert cohort.passes.centre is not None
-        samples = np.subtract(found.pop("x").T, cohort.passes.centre, dtype=float)
+        samples = found.pop("x").T.astype(float, copy=False)
+        samples -= cohort.passes.centre
         rows = {name: values.T for name, values in found.items()}
         if objective.loss.quadratic:
             root = np.sqrt(rows.get("weight", np.ones(len(samples))))[:, None]
             if "weight" in rows:
                 samples *= root
-            return partial(
-                _ridge_from_kernel, cohort, samples, samples @ samples.T, rows["y"], root
-            )
-        return partial(
-            _in_span, samples, *pivoted_root(samples @ samples.T), rows, route, objective
-        )
+            return partial(_ridge_from_kernel, cohort, samples, _kernel(samples), rows["y"], root)
+        return partial(_in_span, samples, *pivoted_root(_kernel(samples)), rows, route, objective)
     system = Iterative(cohort.covariance) if isinstance(route.system, Iterative) else route.system
     return _Descent(objective, [cohort.stand_in or cohort.passes], system)
 
@@ -87,6 +85,11 @@ def _gathered(output: int, block: Block) -> dict[str, Any] | None:
         return None
     arrays = {"x": chosen.values, **chosen.rows}
     return {name: Placed(values.T, chosen.origin[:1], ()) for name, values in arrays.items()}
+
+
+def _kernel(samples: np.ndarray) -> np.ndarray:
+    parts = np.array_split(samples, thread_count() if len(samples) < 2000 else 1, axis=1)
+    return reduce(np.add, thread_map(lambda part: part @ part.T, parts))
 
 
 def _solved(models: Batch, tensors: np.ndarray, objective: np.ndarray) -> Batch:

@@ -120,7 +120,7 @@ class Problem:
                 lot = np.random.default_rng(0).integers(N_LOTS, size=len(y), dtype=np.uint8)
                 blocks.rows = {**blocks.rows, "lot": lot}
             blocks.keep()
-        limits = np.tile([[-np.inf], [np.inf]], y.shape[1])
+        limits = None
         if not self.settings.loss.quadratic:
             # The first pass serves only the start, which outliers must not lead astray.
             middle, spread = robust_scale(y, blocks.rows.get("weight"))

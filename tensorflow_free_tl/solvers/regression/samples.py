@@ -36,7 +36,8 @@ class Subsets:
 def missing_together(y: np.ndarray, most: int) -> list[np.ndarray]:
     """Group the outputs, at most `most` at a time, by the samples that they lack."""
     groups: dict[bytes, list[int]] = {}
-    for output, pattern in enumerate(np.packbits(np.isnan(y), axis=0).T):
+    missing = np.isnan(y)
+    for output, pattern in enumerate(np.packbits(missing[missing.any(axis=1)], axis=0).T):
         groups.setdefault(pattern.tobytes(), []).append(output)
     return [part for g in groups.values() for part in np.array_split(g, -(-len(g) // most))]
 

@@ -1,7 +1,7 @@
 """The first pass: means, and products of X with y and with itself, kept apart by part."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from math import prod
 from typing import Any
 
@@ -57,26 +57,27 @@ class Summary:
             np.sqrt(weights)[:, None] * gaps for gaps in (means_x - mean_x, means_y - mean_y)
         )
         own, cross, squares = (
-            sum(share[name]["products"] for share in shares) for name in ("own", "cross", "squares")
+            reduce(np.add, (share[name]["products"] for share in shares))
+            for name in ("own", "cross", "squares")
         )
-        gram = own + gaps_x.T @ gaps_x if np.ndim(own) else None
-        return Moments(
-            weights.sum(),
-            mean_x,
-            mean_y,
-            own + np.sum(gaps_x**2) if gram is None else gram.trace(),
-            gram,
-            cross + gaps_x.T @ gaps_y,
-            squares + np.sum(gaps_y**2, axis=0),
-        )
+        if len(shares) > 1:
+            own += gaps_x.T @ gaps_x if np.ndim(own) else np.sum(gaps_x**2)
+            cross += gaps_x.T @ gaps_y
+            squares += np.sum(gaps_y**2, axis=0)
+        trace, gram = (own.trace(), own) if np.ndim(own) else (own, None)
+        return Moments(weights.sum(), mean_x, mean_y, trace, gram, cross, squares)
 
 
 def summarise(
-    blocks: Blocks, groups: list[np.ndarray], n_parts: int, with_gram: bool, limits: np.ndarray
+    blocks: Blocks,
+    groups: list[np.ndarray],
+    n_parts: int,
+    with_gram: bool,
+    limits: np.ndarray | None,
 ) -> Summary:
     """Read the data once, or again for each further share of `groups` that memory requires.
 
-    Each group lists outputs that are missing together. y is clipped to `limits`, (2, outputs).
+    Each group lists outputs that are missing together. y is clipped to any `limits`, (2, outputs).
     """
     n_cells = prod(blocks.shape[1:])
     wanted = max(64, _COVARIANCE_CELLS // n_cells)
@@ -116,7 +117,11 @@ def rounds(
 
 
 def _first_pass(
-    groups: dict[str, np.ndarray], limits: np.ndarray, with_gram: bool, stride: int, block: Block
+    groups: dict[str, np.ndarray],
+    limits: np.ndarray | None,
+    with_gram: bool,
+    stride: int,
+    block: Block,
 ) -> dict[str, Any]:
     values, gaps = block.values, None
     xp = namespace(values)
@@ -145,7 +150,9 @@ def _first_pass(
         usable = ~np.isnan(block.rows["y"][:, outputs[0]]) & counted
         for part in np.unique(parts[usable]) if "part" in block.rows else [0]:
             if rows := selected(centred, usable & (parts == part)):
-                y = np.clip(rows.rows["y"][:, outputs], *limits[:, outputs])
+                y = rows.rows["y"]
+                y = y if len(outputs) == y.shape[1] else y[:, outputs]
+                y = y if limits is None else np.clip(y, *limits[:, outputs])
                 shares[name][str(part)] = _scatters(rows, shift, y, with_gram)
     modes = _mode_sums(values, -block.origin[0] % stride, stride) if stride else None
     return {"shares": shares, "gaps": gaps, "modes": modes}
@@ -158,8 +165,12 @@ def _scatters(block: Block, shift: Array, y: np.ndarray, with_gram: bool) -> dic
     weights = block.rows.get("weight", np.ones(len(y)))
     weight = float(weights.sum())
     mean_y = weights @ y / weight
-    y -= mean_y
-    both = rows_times(like(np.vstack([weights / weight, y.T * weights]), x), x)
+    columns = np.empty((len(y), 1 + y.shape[1]))
+    columns[:, 0], y = 1 / weight, np.subtract(y, mean_y, out=columns[:, 1:])
+    squares = np.einsum("i,ij,ij->j", weights, y, y)
+    if "weight" in block.rows:
+        columns *= weights[:, None]
+    both = rows_times(like(columns.T, x), x)
     offset, cross = (xp.astype(part, xp.float64) for part in (both[0, :], both[1:, :].T))
     if with_gram:
         if "weight" in block.rows:
@@ -172,7 +183,7 @@ def _scatters(block: Block, shift: Array, y: np.ndarray, with_gram: bool) -> dic
     return {
         "own": Scatter(weight, mean_x, mean_x, own),
         "cross": Scatter(weight, mean_x, like(mean_y, cross), cross),
-        "squares": Scatter(weight, mean_y, mean_y, weights @ y**2),
+        "squares": Scatter(weight, mean_y, mean_y, squares),
     }
 
 
