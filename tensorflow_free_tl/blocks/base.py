@@ -20,6 +20,9 @@ from tensorflow_free_tl.blocks.threads import thread_map
 BLOCK_BYTES = 2**22
 """Small enough that a kernel's later products find the block in the processor's cache."""
 
+MAX_REREADS = 3
+"""How often a chunk may be read in one pass before rechunking is the cheaper way."""
+
 _GPU_BLOCK_BYTES = 2**28
 
 

@@ -13,7 +13,7 @@ from dask.array import Array as DaskArray
 from dask.base import get_scheduler
 from dask.task_spec import DataNode
 
-from tensorflow_free_tl.blocks.base import Blocks, Job
+from tensorflow_free_tl.blocks.base import MAX_REREADS, Blocks, Job
 from tensorflow_free_tl.blocks.pieces import (
     Piece,
     Slab,
@@ -26,7 +26,6 @@ from tensorflow_free_tl.blocks.runners import ClusterRunner, ThreadRunner
 
 # A piece is the unit of progress, and of work redone when a worker is lost.
 _STREAMED_PIECE_BYTES = 2**31
-_MAX_REREADS = 3
 
 
 class DaskBlocks(Blocks):
@@ -73,7 +72,7 @@ class DaskBlocks(Blocks):
     def _open(self) -> None:
         slabs = cut_into_slabs(self._array, self._slab_bytes, tiles=self._tiles)
         rereads = sum(len(slab.chunks) for slab in slabs) / self._array.npartitions
-        rechunk = rereads > _MAX_REREADS and self._runner.can_hold(self.nbytes)
+        rechunk = rereads > MAX_REREADS and self._runner.can_hold(self.nbytes)
         graph = dict(self._array.__dask_graph__())
         if not any(_needs_scheduler(node) for node in graph.values()):
             graph = convert_legacy_graph(graph)

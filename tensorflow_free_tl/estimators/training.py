@@ -58,7 +58,7 @@ class Training:
     @property
     def usable(self) -> np.ndarray:
         """Which samples have a target for some output."""
-        return ~self.missing.all(axis=1)
+        return np.logical_not(self.missing.all(axis=1))
 
     def default_folds(self) -> int:
         """Return ten, or five for large, wide samples, where each fold is a costly fit.

@@ -11,7 +11,7 @@ import numpy as np
 from tensorflow_free_tl.algebra.arrays import Array, like, namespace
 from tensorflow_free_tl.algebra.modes import squared_norm
 from tensorflow_free_tl.algebra.tucker import TuckerTensor
-from tensorflow_free_tl.blocks.base import BLOCK_BYTES, Blocks
+from tensorflow_free_tl.blocks.base import BLOCK_BYTES, MAX_REREADS, Blocks
 from tensorflow_free_tl.blocks.block import Block, Kernel, Placed, add
 from tensorflow_free_tl.solvers.decomposition.survey import survey
 
@@ -20,7 +20,6 @@ Opener = Callable[..., Blocks]
 
 # Mean squares outside these bounds overflow, or lose digits, in products of the data with itself.
 _SAFE_SQUARES = {"float32": (1e-22, 1e22), "float64": (1e-270, 1e270)}
-_MAX_REREADS = 3
 
 
 def box(block: Block) -> tuple[slice, ...]:
@@ -142,7 +141,7 @@ class Source:
             return self.sum(partial(_in_turn, shrink, summarise))
         row_bytes = sum(prod(shape[1:]) for shape in shapes) * self.itemsize
         band, height = self.memory.task // (2 * row_bytes), self.array.chunksize[0]
-        if band * _MAX_REREADS < height or 2 * sum(map(prod, shapes)) > self.size:
+        if band * MAX_REREADS < height or 2 * sum(map(prod, shapes)) > self.size:
             return self.sum(partial(_in_turn, shrink, summarise), whole=True)
         band = band // height * height or band
 
