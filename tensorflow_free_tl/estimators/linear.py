@@ -40,6 +40,7 @@ class Candidates:
     ranks: list[Rank]
     strengths: np.ndarray | None
     cv: Any
+    cautious: bool = False
 
 
 @dataclass(frozen=True)
@@ -158,7 +159,7 @@ class LinearRegressor(TensorRegressor):
     ) -> tuple[list[Choice], Sequence[Findings | None]]:
         candidates, n_outputs = self._candidates(training), training.y.shape[1]
         if candidates.cv is not None:
-            findings = search(problem, studies, candidates.strengths)
+            findings = search(problem, studies, candidates.strengths, candidates.cautious)
             return [found.choice for found in findings], findings
         given = np.nan if candidates.strengths is None else candidates.strengths
         ranks, strengths = candidates.ranks * n_outputs, np.full((n_outputs, 1), given)

@@ -53,7 +53,7 @@ class _Search(LinearRegressor):
         given = getattr(self, f"{self._strength_name}s")
         strengths = None if given is None else self._converted(np.array(given, float))
         cv = training.default_folds() if self.cv is None else self.cv
-        return Candidates(list(distinct.values()), strengths, cv)
+        return Candidates(list(distinct.values()), strengths, cv, cautious=self.ranks is None)
 
     def _adopt(self, training: Training, problem: Problem, fitted: Fitted) -> Self:
         super()._adopt(training, problem, fitted)
@@ -88,7 +88,8 @@ class TensorRidgeCV(_Search, RidgeLoss):
     Parameters
     ----------
     ranks : list of int or "full", optional
-        By default 1, 2, 3, 4, 6 and "full"; under the group penalty, 8 and "full".
+        By default 1, 2, 3, 4, 6 and "full"; under the group penalty, 8 and "full". Of these
+        defaults, a low rank must beat "full" by two standard errors over the folds.
     alphas : list of float, optional
         By default 16 that follow the data's scale. Of those, the weakest are skipped for an
         output whose error has levelled off or kept rising.

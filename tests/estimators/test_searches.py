@@ -82,6 +82,13 @@ def test_the_default_number_of_folds_follows_the_data(shape, n_groups, n_folds):
     assert training.default_folds() == n_folds
 
 
+def test_by_default_a_low_rank_must_clearly_beat_full_rank(rng):
+    X = rng.normal(size=(40, 8, 8))
+    Y = X.reshape(40, -1) @ rng.normal(size=(64, 20))
+    default, listed = (TensorRidgeCV(r).fit(X, Y) for r in (None, [1, 2, 3, 4, 6, "full"]))
+    assert np.mean(default.rank_ == -1) >= 0.7 > 0.4 >= np.mean(listed.rank_ == -1)
+
+
 def test_default_folds_are_contiguous():
     default, given = (TensorRidgeCV(["full"], cv=cv).fit(X, y) for cv in (None, KFold(10)))
     xr.testing.assert_identical(default.cv_results_, given.cv_results_)

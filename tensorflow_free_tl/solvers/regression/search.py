@@ -25,8 +25,13 @@ class Findings:
     choice: Choice
 
 
-def search(problem: Problem, studies: list[Study], given: np.ndarray | None) -> list[Findings]:
-    """Try the problem's ranks at the `given` strengths, or at a range that follows the data."""
+def search(
+    problem: Problem, studies: list[Study], given: np.ndarray | None, cautious: bool
+) -> list[Findings]:
+    """Try the problem's ranks at the `given` strengths, or at a range that follows the data.
+
+    If `cautious`, the last rank is "full", and stands unless another clearly beats it.
+    """
     n_outputs, ranks = problem.blocks.rows["y"].shape[1], problem.ranks
     work, places = [], []
     for (s, study), (r, rank), group in product(
@@ -55,13 +60,27 @@ def search(problem: Problem, studies: list[Study], given: np.ndarray | None) -> 
         starts[s] |= {
             (r, output): start for output, start in zip(outputs, found["starts"], strict=True)
         }
-    return [
-        _chosen(problem, *parts) for parts in zip(studies, errors, strengths, starts, strict=True)
-    ]
+    found_by_study = zip(studies, errors, strengths, starts, strict=True)
+    return [_chosen(problem, *parts, cautious) for parts in found_by_study]
+
+
+def _doubt(errors: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """Return two standard errors of each rank's lead over the last, at their best strengths.
+
+    Of many unstable low-rank fits, one often validates well by luck.
+    """
+    best = errors[np.arange(len(errors)), np.nanargmin(means, axis=1)]
+    leads = (best - best[-1])[:, ~np.isnan(best[-1])]
+    return 2 * leads.std(axis=1) / np.sqrt(max(1, leads.shape[1] - 1))
 
 
 def _chosen(
-    problem: Problem, study: Study, errors: np.ndarray, strengths: np.ndarray, starts: dict
+    problem: Problem,
+    study: Study,
+    errors: np.ndarray,
+    strengths: np.ndarray,
+    starts: dict,
+    cautious: bool,
 ) -> Findings:
     tried = np.sum(~np.isnan(errors), axis=2)
     means = np.where(tried > 0, np.nansum(errors, axis=2) / np.maximum(tried, 1), np.nan)
@@ -74,7 +93,11 @@ def _chosen(
     for output in np.flatnonzero(tried.any(axis=(0, 1))):
         by_rank = np.fmin.reduce(means[..., output], axis=1)
         # Without noise all errors are near zero, and their ratios mean nothing.
-        good_enough = _SLACK * np.nanmin(by_rank) + 1e-4 * baseline[output]
+        floor = 1e-4 * baseline[output]
+        if cautious:
+            worst_case = by_rank + _doubt(errors[..., output], means[..., output])
+            by_rank[worst_case > _SLACK * by_rank[-1] + floor] = np.nan
+        good_enough = _SLACK * np.nanmin(by_rank) + floor
         r = int(np.argmin(np.where(by_rank <= good_enough, sizes, np.inf)))
         step = np.nanargmin(means[r, :, output])
         ranks[output], grid, row = problem.ranks[r], strengths[r, :, output], means[r, :, output]
