@@ -18,7 +18,7 @@ def touch(block):
 
 def fit(client, model, x, y):
     workers = client.run(os.getpid)
-    time, _ = timed(lambda: model.fit(x, y), 1)
+    time, _ = timed(lambda: model.fit(x, y), 2, 15)
     if client.run(os.getpid) != workers:
         raise RuntimeError("A worker was restarted.")
     return time

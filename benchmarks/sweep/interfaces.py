@@ -41,10 +41,11 @@ def through(name, X):
     if name != CLUSTER:
         yield INTERFACES[name](X)
         return
-    with tempfile.TemporaryDirectory() as folder, connect(workers=2):
+    with tempfile.TemporaryDirectory() as folder:
         x = INTERFACES["xarray"](X).chunk(n=len(X) // 4)
         tftl.write_store(x.to_dataset(name="x"), Path(folder, "data.zarr"))
-        yield tftl.open_store(Path(folder, "data.zarr")).x
+        with connect(workers=2):
+            yield tftl.open_store(Path(folder, "data.zarr")).x
 
 
 def applied(model, X):

@@ -19,8 +19,7 @@ Result = TypeVar("Result")
 
 _lock = threading.Lock()
 _limit = ExitStack()
-_holders = 0
-_allowed = 1
+_allowed: int | None = None
 _nested = contextvars.ContextVar("nested", default=False)
 
 
@@ -42,25 +41,28 @@ def thread_count() -> int:
     if _nested.get():
         return 1
     with _lock:
-        return _allowed if _holders else _blas_threads()
+        return _allowed or _blas_threads()
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread. The limit is process-wide, so the last holder lifts it."""
-    global _holders, _allowed
+    """Hold BLAS to one thread, unless that is being done already.
+
+    The limit is process-wide, but threadpoolctl lets only the thread that set it lift it.
+    """
+    global _allowed
     with _lock:
-        if not _holders:
-            _allowed = _blas_threads()
+        allowed = None if _allowed else _blas_threads()
+        if allowed:
+            _allowed = allowed
             _limit.enter_context(_blas().limit(limits=1))
-        _holders += 1
     try:
         yield
     finally:
-        with _lock:
-            _holders -= 1
-            if not _holders:
+        if allowed:
+            with _lock:
                 _limit.close()
+                _allowed = None
 
 
 def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:

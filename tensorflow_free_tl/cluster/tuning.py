@@ -43,7 +43,8 @@ class OneBlasThread(WorkerPlugin):
         import scipy.linalg  # noqa: F401  (only a library that is loaded can be limited)
         from threadpoolctl import threadpool_limits
 
-        self._limits = threadpool_limits(1)
+        self._limits = contextlib.ExitStack()
+        self._limits.enter_context(threadpool_limits(1))
 
     def teardown(self, worker: Any) -> None:
-        self._limits.restore_original_limits()
+        self._limits.close()
