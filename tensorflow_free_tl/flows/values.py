@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
+from tensorflow_free_tl.storage.settings import items_of
+
 MAX_SIDE = 8192
 
 
@@ -13,10 +15,9 @@ def _as_list(value: Any) -> Any:
     """Accept 4, "1,2,full" and [1, 2, "full"] alike."""
     if value is None:
         return None
-    items = value if isinstance(value, list | tuple) else [value]
     return [
         part.strip() if isinstance(part, str) else part
-        for item in items
+        for item in items_of(value)
         for part in (item.split(",") if isinstance(item, str) else [item])
     ]
 
@@ -24,12 +25,9 @@ def _as_list(value: Any) -> Any:
 def _as_conditions(value: Any) -> Any:
     """Accept a table of values by name, or the flags' form ["split=train", "subject=S1,S2"]."""
     if isinstance(value, Mapping):
-        return {
-            name: [str(item) for item in (wanted if isinstance(wanted, list | tuple) else [wanted])]
-            for name, wanted in value.items()
-        }
+        return {name: [str(item) for item in items_of(wanted)] for name, wanted in value.items()}
     conditions: dict[str, list[str]] = {}
-    for text in value if isinstance(value, list | tuple) else [value]:
+    for text in items_of(value):
         name, _, wanted = str(text).partition("=")
         if not name or not wanted:
             raise ValueError(f"write NAME=VALUE, such as split=train, and not {text!r}")
@@ -48,8 +46,7 @@ def _as_pair(value: Any) -> Any:
     """Accept 32, "40x30", "40,30" and [40, 30] alike."""
     if value is None:
         return None
-    items = value if isinstance(value, list | tuple) else [value]
-    parts = [part.strip() for item in items for part in re.split("[xX×,]", str(item))]
+    parts = [part.strip() for item in items_of(value) for part in re.split("[xX×,]", str(item))]
     if len(parts) not in (1, 2) or not all(p.isdecimal() and 0 < int(p) <= MAX_SIDE for p in parts):
         raise ValueError(f"give rows and columns from 1 to {MAX_SIDE}, such as 40x30")
     return parts * 2 if len(parts) == 1 else parts

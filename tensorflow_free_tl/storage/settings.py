@@ -14,11 +14,12 @@ class Table(BaseModel):
     @classmethod
     def _true_is_not_one(cls, value: Any, info: ValidationInfo) -> Any:
         wanted = cls.model_fields[str(info.field_name)].annotation
-        has_flag = any(isinstance(item, bool) for item in _items(value))
+        has_flag = any(isinstance(item, bool) for item in items_of(value))
         if has_flag and bool not in (wanted, *get_args(wanted)):
             raise ValueError("true and false are not values for this key")
         return value
 
 
-def _items(value: Any) -> list | tuple:
+def items_of(value: Any) -> list | tuple:
+    """Return a setting's items; a lone value is one."""
     return value if isinstance(value, list | tuple) else [value]

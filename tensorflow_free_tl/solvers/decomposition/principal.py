@@ -64,7 +64,7 @@ def principal_components(
         factors = _factors(spectra, ranks)
         if len(ranks) == 2 and ranks[1] and source.shape[1] <= _MAX_GRAM:
             # This is PCA from the whole scatter, whose eigenvalues are the energies.
-            energies = np.maximum(spectra[1][0][: ranks[1]], 0)
+            energies = spectra[1][0][: ranks[1]]
     n_iter, converged = 1, True
     if sum(factor is not None for factor in factors) > 1:
         factors, n_iter, converged = _iterate(source, factors, options)

@@ -88,6 +88,7 @@ def _gathered(output: int, block: Block) -> dict[str, Any] | None:
 
 
 def _kernel(samples: np.ndarray) -> np.ndarray:
+    """Return the samples' inner products. If those are few, threads each sum some of the cells."""
     parts = np.array_split(samples, thread_count() if len(samples) < 2000 else 1, axis=1)
     return reduce(np.add, thread_map(lambda part: part @ part.T, parts))
 

@@ -73,9 +73,10 @@ def _lots(models: Batch, objective: Objective, n_drawable: float, system: System
 def _first(models: Batch, objective: Objective) -> Batch:
     factors = cp.canonical(cp.balanced(models["factors"], objective.shape), objective.shape)
     factors = factors[:, : max(1, factors.any(axis=2).sum(axis=1).max())]
-    damping = 0.0 if objective.loss.quadratic else 1e-3
-    if len(objective.shape) > 1:
-        # Going on at another strength, a bold first step nearly always overshoots.
+    if len(objective.shape) == 1:
+        damping = 0.0 if objective.loss.quadratic else 1e-3
+    else:
+        # Going on from a finished fit at another strength, a bold step nearly always overshoots.
         damping = 0.1 if "n_iter" in models else 1e-3
     return models | {
         "factors": factors,
