@@ -318,7 +318,13 @@ def test_prefect_yaml_deploys_to_a_work_pool_whose_worker_runs_a_job(
     deployments = find(configured, "deployments", work_pools={"name": {"any_": ["tftl"]}})
     ids = {deployment["name"]: deployment["id"] for deployment in deployments}
     assert set(ids) == {"refit", "score", "decompose"}
-    run = configured.post(f"/deployments/{ids['refit']}/create_flow_run", json={}).json()
+
+    def create_run():
+        response = configured.post(f"/deployments/{ids['refit']}/create_flow_run", json={})
+        # Prefect answers 503 while SQLite is busy, and its own client then asks again.
+        return response.status_code != 503 and response.raise_for_status().json()
+
+    run = wait_for(create_run, 30)
     prefect(*shlex.split("worker start -p tftl --type process --install-policy never --run-once"))
     wait_for(
         lambda: configured.get(f"/flow_runs/{run['id']}").json()["state_type"] == "COMPLETED", 30
